@@ -1,0 +1,1 @@
+from .sequences import Sequences as Sequences

@@ -1,0 +1,224 @@
+"""Ragged categorical sequences: the one data type that passes between stages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+Symbol: TypeAlias = str | int
+MISSING = -1
+
+
+def read_only(values: ArrayLike, dtype: Any = np.float64) -> NDArray[Any]:
+    """A copy that cannot be changed, so that results and caches built on it stay true."""
+    array = np.array(values, dtype=dtype, order="C")
+    array.setflags(write=False)
+    return array
+
+
+def as_symbols(labels: Iterable[Any]) -> tuple[Symbol, ...]:
+    """Labels as plain text or whole numbers, checked to be distinct."""
+    symbols = tuple(map(_as_symbol, labels))
+    names = pd.Index([str(symbol) for symbol in symbols])
+    if names.has_duplicates:
+        raise ValueError(
+            f"The symbol {names[names.duplicated()][0]!r} occurs twice. "
+            "Give each symbol one spelling, as text or as a number."
+        )
+    return symbols
+
+
+def _as_symbol(label: Any) -> Symbol:
+    # pandas turns whole numbers into floats when a column has a missing value.
+    is_number = isinstance(label, int | float | np.number) and not isinstance(label, bool)
+    return int(label) if is_number and float(label).is_integer() else str(label)
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Sequences:
+    """Sessions as one flat array, so that padding can never be mistaken for data.
+
+    Attributes
+    ----------
+    codes : (n_clicks,) positions in ``symbols``; ``MISSING`` for a click that was not observed.
+    offsets : (n + 1,) session ``i`` is ``codes[offsets[i]:offsets[i + 1]]``.
+    symbols : the page or area labels.
+    weights : (n,) how many times each session counts.
+    covariates : a row a session; its index labels the sessions in every result.
+    """
+
+    codes: NDArray[np.int32]
+    offsets: NDArray[np.int64]
+    symbols: tuple[Symbol, ...]
+    weights: NDArray[np.float64]
+    covariates: pd.DataFrame
+
+    def __init__(
+        self,
+        codes: ArrayLike,
+        offsets: ArrayLike,
+        symbols: Iterable[Any],
+        weights: ArrayLike | None = None,
+        covariates: Any = None,
+    ) -> None:
+        bounds = read_only(offsets, np.int64)
+        n = len(bounds) - 1
+        self.__dict__.update(
+            codes=read_only(codes, np.int32),
+            offsets=bounds,
+            symbols=as_symbols(symbols),
+            weights=read_only(np.ones(n) if weights is None else weights),
+            covariates=pd.DataFrame(index=range(n))
+            if covariates is None
+            else pd.DataFrame(covariates).copy(),
+        )
+        self._validate()
+
+    def _validate(self) -> None:
+        n = len(self)
+        if self.offsets[0] != 0 or self.offsets[-1] != len(self.codes):
+            raise ValueError(f"offsets must run from 0 to the number of clicks, {len(self.codes)}.")
+        if (empty := np.flatnonzero(self.lengths < 1)).size:
+            raise ValueError(f"Session {empty[0]} has no clicks. Leave empty sessions out.")
+        if n and not MISSING <= self.codes.min() <= self.codes.max() < len(self.symbols):
+            raise ValueError(f"codes must be {MISSING} or positions among the symbols.")
+        if self.weights.shape != (n,):
+            raise ValueError(f"Expected {n} weights, one a session; got {self.weights.size}.")
+        if not (np.isfinite(self.weights) & (self.weights >= 0)).all():
+            raise ValueError("Weights must be finite and not negative.")
+        if len(self.covariates) != n:
+            raise ValueError(
+                f"Expected {n} rows of covariates, one a session; got {len(self.covariates)}."
+            )
+
+    @classmethod
+    def from_lists(
+        cls,
+        sessions: Iterable[Iterable[Any]],
+        symbols: Iterable[Any] | None = None,
+        covariates: Any = None,
+        weights: ArrayLike | None = None,
+    ) -> Sequences:
+        """Build from one list of labels a session, with ``None`` for a click not observed.
+
+        Without ``symbols``, the labels that occur are used, sorted.
+        """
+        rows = []
+        for session in sessions:
+            if isinstance(session, str):
+                raise TypeError(
+                    f"A session is a list of pages, not the text {session[:40]!r}. "
+                    "Write [['Home', 'Info'], ...], or split the text first."
+                )
+            rows.append(list(session))
+        codes, labels = pd.factorize(pd.Series(list(chain.from_iterable(rows)), dtype=object))
+        offsets = np.cumsum([0, *map(len, rows)])
+        found = cls(codes, offsets, labels, weights, covariates)
+        if symbols is None:
+            symbols = sorted(found.symbols, key=lambda symbol: (isinstance(symbol, str), symbol))
+        return found.with_symbols(symbols)
+
+    def to_lists(self) -> list[list[Symbol | None]]:
+        """One list of labels a session, with ``None`` for a click not observed."""
+        labels = np.array([*self.symbols, None], dtype=object)[self.codes].tolist()
+        return [labels[start:end] for start, end in pairwise(self.offsets.tolist())]
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def lengths(self) -> NDArray[np.int64]:
+        """(n,) clicks in each session, observed or not."""
+        return read_only(np.diff(self.offsets), np.int64)
+
+    @cached_property
+    def session_of_click(self) -> NDArray[np.int32]:
+        """(n_clicks,) the position of the session that each click belongs to."""
+        return read_only(np.repeat(np.arange(len(self), dtype=np.int32), self.lengths), np.int32)
+
+    @cached_property
+    def n_observed(self) -> float:
+        """Observed clicks, weighted: the N of the information criteria."""
+        unseen = np.searchsorted(self.offsets, np.flatnonzero(self.codes == MISSING), "right") - 1
+        return float((self.weights * self.lengths).sum() - self.weights[unseen].sum())
+
+    def symbol_counts(self) -> pd.Series:
+        """Weighted clicks on each symbol."""
+        weights = self.weights[self.session_of_click]
+        counts = np.bincount(self.codes + 1, weights, len(self.symbols) + 1)[1:]
+        return pd.Series(counts, index=pd.Index(self.symbols, name="symbol"), name="clicks")
+
+    def __getitem__(self, selection: slice | ArrayLike) -> Sequences:
+        """The sessions at some positions, in a slice, or where a mask is true."""
+        rows = np.atleast_1d(np.arange(len(self))[selection])  # type: ignore[index]
+        lengths = self.lengths[rows]
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        clicks = np.arange(offsets[-1]) + np.repeat(self.offsets[rows] - offsets[:-1], lengths)
+        return Sequences(
+            self.codes[clicks],
+            offsets,
+            self.symbols,
+            self.weights[rows],
+            self.covariates.iloc[rows],
+        )
+
+    def with_length(self, at_least: int = 1, at_most: int | None = None) -> Sequences:
+        """The sessions whose number of clicks lies in a range, both ends included."""
+        return self[(self.lengths >= at_least) & (self.lengths <= (at_most or np.inf))]
+
+    def with_weights(self, weights: ArrayLike) -> Sequences:
+        """The same sessions under other weights."""
+        return Sequences(self.codes, self.offsets, self.symbols, weights, self.covariates)
+
+    def with_covariates(self, covariates: Any) -> Sequences:
+        """The same sessions with another table of covariates."""
+        return Sequences(self.codes, self.offsets, self.symbols, self.weights, covariates)
+
+    def with_symbols(self, symbols: Iterable[Any]) -> Sequences:
+        """The same sessions coded by another list of symbols, which holds every one that occurs.
+
+        Labels match by their text, so ``3`` from a list is ``"3"`` from a file.
+        """
+        wanted = as_symbols(symbols)
+        if wanted == self.symbols:
+            return self
+        position = {str(symbol): code for code, symbol in enumerate(wanted)}
+        unknown = MISSING - 1
+        codes = np.array([*(position.get(str(s), unknown) for s in self.symbols), MISSING])
+        codes = codes[self.codes]
+        if (codes == unknown).any():
+            names = [self.symbols[code] for code in np.unique(self.codes[codes == unknown])]
+            raise ValueError(
+                f"Unknown symbol {listed(names)}; the known ones are {listed(wanted)}. "
+                "Map it to a known symbol or to None, or add it to the symbols and fit again."
+            )
+        return Sequences(codes, self.offsets, wanted, self.weights, self.covariates)
+
+    def __repr__(self) -> str:
+        covariates = f"; covariates {listed(self.covariates)}" if self.covariates.shape[1] else ""
+        return (
+            f"Sequences({len(self):,} sessions, {len(self.codes):,} clicks; "
+            f"symbols {listed(self.symbols)}{covariates})"
+        )
+
+    def _repr_html_(self) -> str:
+        head = self[:5]
+        paths = [" → ".join("?" if s is None else str(s) for s in row) for row in head.to_lists()]
+        table = head.covariates.assign(path=[p[:90] + "…" * (len(p) > 90) for p in paths])
+        return (
+            f"<p>{len(self):,} sessions, {len(self.codes):,} clicks, "
+            f"{len(self.symbols):,} symbols</p>{table.to_html(classes='tex2jax_ignore')}"
+        )
+
+
+def listed(values: Iterable[Any], most: int = 10) -> str:
+    """Some values for a message, cut short when there are many."""
+    items = list(values)
+    return ", ".join(map(repr, items[:most])) + (", …" if len(items) > most else "")

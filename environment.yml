@@ -1,0 +1,10 @@
+# pyproject.toml is the one list of dependencies; conda supplies Python and make.
+name: clickstream-mhmm
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11,<3.14
+  - make
+  - pip
+  - pip:
+      - --editable .[dev]
