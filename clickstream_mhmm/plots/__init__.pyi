@@ -1,4 +1,16 @@
+from .clusters import cluster_sizes as cluster_sizes
+from .clusters import covariate_mix as covariate_mix
+from .clusters import initial_probabilities as initial_probabilities
+from .clusters import session_posterior as session_posterior
+from .clusters import transition_matrices as transition_matrices
+from .plates import plate_diagram as plate_diagram
 from .sessions import session_lengths as session_lengths
 from .sessions import symbol_shares as symbol_shares
+from .states import state_graphs as state_graphs
 from .style import new_figure as new_figure
 from .style import symbol_colours as symbol_colours
+from .transitions import entries_and_exits as entries_and_exits
+from .transitions import markov_orders as markov_orders
+from .transitions import route_shares as route_shares
+from .transitions import transition_graph as transition_graph
+from .transitions import transition_heatmap as transition_heatmap

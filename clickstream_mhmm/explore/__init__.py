@@ -1,0 +1,5 @@
+"""Methods that describe sessions without a hidden structure: rules, chains, graphs, distances."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

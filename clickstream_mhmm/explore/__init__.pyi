@@ -1,0 +1,11 @@
+from .clustering import Clustering as Clustering
+from .clustering import compare_clusterings as compare_clusterings
+from .clustering import k_medoids as k_medoids
+from .clustering import leader_clustering as leader_clustering
+from .dissimilarity import distances as distances
+from .rules import association_rules as association_rules
+from .rules import sequence_rules as sequence_rules
+from .rules import sequential_patterns as sequential_patterns
+from .transitions import exit_probabilities as exit_probabilities
+from .transitions import lag_matrices as lag_matrices
+from .transitions import route_shapes as route_shapes

@@ -1,0 +1,121 @@
+"""Views of sessions, and checks of arguments, that several methods share."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..sequences import MISSING, Sequences, listed
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# The most numbers in one labelled result: 1.8 GB, a square of 15,000 rows.
+MAX_CELLS = 15_000**2
+
+
+def total_weight(sessions: Sequences) -> float:
+    """The number of sessions, weighted; refuses data with nothing to count."""
+    if not isinstance(sessions, Sequences):
+        raise TypeError(
+            f"Expected Sequences, got {type(sessions).__name__}. "
+            "Build them with Sequences.from_lists, sessionize or read_events."
+        )
+    if not sessions.n_observed:
+        raise ValueError("There is nothing to count: no session has an observed click and weight.")
+    return float(sessions.weights.sum())
+
+
+def check_whole(name: str, value: Any, least: int = 1) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}.")
+
+
+def check_share(name: str, value: float, zero: bool = False) -> None:
+    if not (0 < value <= 1 or (zero and value == 0)):
+        raise ValueError(
+            f"{name} is a share {'from' if zero else 'above'} 0 and up to 1, "
+            f"such as 0.05 for 5%; got {value!r}."
+        )
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {listed(choices)}; got {value!r}.")
+
+
+def check_cells(rows: int, columns: int, what: str, remedy: str) -> None:
+    if rows * columns > MAX_CELLS:
+        raise ValueError(
+            f"{what} would hold {rows:,} × {columns:,} numbers; the limit is {MAX_CELLS:,}, "
+            f"to fit in memory. {remedy}"
+        )
+
+
+def refuse_missing(sessions: Sequences, method: str) -> None:
+    if (unseen := sessions.codes == MISSING).any():
+        label = sessions.covariates.index[sessions.session_of_click[unseen.argmax()]]
+        raise ValueError(
+            f"{method} cannot use missing clicks, and session {label} has one. "
+            "Leave such sessions out, or give the missing clicks a symbol of their own."
+        )
+
+
+def code_of(sessions: Sequences, page: Any) -> int:
+    """The position of a label among the symbols, matched by its text."""
+    names = [str(symbol) for symbol in sessions.symbols]
+    if str(page) not in names:
+        raise ValueError(f"Unknown page {page!r}; the known ones are {listed(sessions.symbols)}.")
+    return names.index(str(page))
+
+
+def symbol_index(sessions: Sequences, name: str) -> pd.Index:
+    return pd.Index(sessions.symbols, name=name)
+
+
+def click_positions(sessions: Sequences) -> NDArray[np.int64]:
+    """(n_clicks,) how many clicks of its session come before each click."""
+    return np.arange(len(sessions.codes)) - sessions.offsets[sessions.session_of_click]
+
+
+def presence(sessions: Sequences) -> csr_array:
+    """(n, n_symbols) true where a session was seen on a page; a row's pages are sorted."""
+    from scipy.sparse import csr_array
+
+    seen = sessions.codes != MISSING
+    offsets = np.concatenate([[0], np.cumsum(seen)])[sessions.offsets]
+    matrix = csr_array(
+        (np.ones(offsets[-1], dtype=bool), sessions.codes[seen], offsets),
+        shape=(len(sessions), len(sessions.symbols)),
+    )
+    matrix.sum_duplicates()
+    return matrix
+
+
+def distinct_rows(codes: NDArray, offsets: NDArray) -> tuple[NDArray, NDArray]:
+    """The first row of each kind in a ragged array, and the kind of every row."""
+    import pyarrow as pa
+
+    # Seen as byte strings, the rows go through one exact hash table without being copied.
+    bounds = offsets.astype(np.int64) * codes.itemsize
+    rows = pa.Array.from_buffers(
+        pa.large_binary(), len(offsets) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(codes)]
+    )
+    kind = rows.dictionary_encode().indices.to_numpy()
+    return first_of_each(kind), kind
+
+
+def first_of_each(kind: NDArray) -> NDArray:
+    """Where 0, 1, 2, ... first occur, for kinds numbered in order of appearance."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(kind), prepend=-1))
+
+
+def row_shares(counts: NDArray) -> NDArray:
+    """Each row over its sum; a row with nothing in it stays zero."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    return counts / np.where(totals > 0, totals, 1)

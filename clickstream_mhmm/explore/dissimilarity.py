@@ -1,0 +1,181 @@
+"""Distances between sessions (thesis 2.4), as R's TraMineR defines them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numba import njit
+from numpy.typing import NDArray
+
+from ..sequences import Sequences, listed
+from .common import check_cells, check_choice, refuse_missing, row_shares, total_weight
+from .transitions import lag_matrices
+
+METRICS = ("om", "lcs", "lcp", "hamming", "dynamic_hamming")
+# The distances from the sessions at some positions to those at others.
+Between: TypeAlias = Callable[[NDArray, NDArray], NDArray[np.float64]]
+
+
+def distances(sessions: Sequences, metric: str = "om", **options: Any) -> pd.DataFrame:
+    """The distance between every two sessions, labelled as the sessions are.
+
+    ``metric`` is one of
+
+    - ``"lcp"``, ``"lcs"``: the clicks of both that lie outside their longest common prefix, or
+      subsequence;
+    - ``"hamming"``: the positions that differ, for sessions of one length;
+    - ``"dynamic_hamming"``: the same, but a difference costs 4 less the four rates of moving
+      between the two pages into and out of that position (Lesnard);
+    - ``"om"``: optimal matching, the cheapest edit. ``indel=1`` is the cost of an insertion or
+      deletion. ``substitution`` is a number, twice ``indel`` by default, which makes this
+      ``"lcs"``; or ``"rates"``, for 2 − P(a → b) − P(b → a).
+
+    ``normalize=True`` removes the effect of length: ``"lcp"`` and ``"lcs"`` become
+    1 − common / √(product of lengths), and the rest are divided by the longer length (times
+    ``indel``). Weights enter through the rates alone. Missing clicks are refused.
+    """
+    total_weight(sessions)
+    check_cells(len(sessions), len(sessions), "The distance matrix", "Take a sample of sessions.")
+    everyone, labels = np.arange(len(sessions)), sessions.covariates.index
+    matrix = measure(sessions, metric, **options)(everyone, everyone)
+    return pd.DataFrame(matrix, index=labels, columns=labels, copy=False)
+
+
+def measure(
+    sessions: Sequences,
+    metric: str,
+    *,
+    normalize: bool = False,
+    indel: float | None = None,
+    substitution: float | str | None = None,
+) -> Between:
+    """A metric of `distances` as a function, with any costs estimated once from all sessions."""
+    check_choice("metric", metric, METRICS)
+    refuse_missing(sessions, "A distance")
+    lengths = sessions.lengths
+    if metric != "om" and (indel is not None or substitution is not None):
+        raise ValueError(f"indel and substitution are costs of metric='om', not of {metric!r}.")
+    if "hamming" in metric and lengths.min() != lengths.max():
+        raise ValueError(
+            f"metric={metric!r} needs sessions of one length, and these have "
+            f"{listed(np.unique(lengths).tolist())} clicks. Keep one length with "
+            "sessions.with_length(n, n), or use 'om', 'lcs' or 'lcp'."
+        )
+    indel = 1.0 if indel is None else _cost("indel", indel)
+    if metric == "om":
+        raw = _optimal_matching(sessions, indel, substitution)
+    elif metric == "dynamic_hamming":
+        raw = _dynamic_hamming(sessions)
+    else:
+        raw = _as_strings(sessions, {"lcs": "Indel", "lcp": "Prefix", "hamming": "Hamming"}[metric])
+
+    def between(rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
+        matrix, others = raw(rows, columns), lengths[columns]
+        if metric == "lcp" or normalize:
+            # A row at a time, so that nothing else is as large as the matrix.
+            for line, own in zip(matrix, lengths[rows], strict=True):
+                if metric == "lcp":  # rapidfuzz counts what is left of the longer session only
+                    line[:] = 2 * line - np.abs(own - others)
+                if normalize and metric in ("lcp", "lcs"):
+                    line[:] = 1 - (own + others - line) / (2 * np.sqrt(own * others))
+                elif normalize:
+                    line /= indel * np.maximum(own, others)
+        return matrix
+
+    return between
+
+
+def _cost(name: str, value: Any) -> float:
+    if isinstance(value, str) or not 0 < value < np.inf:
+        rates = " or 'rates'" * (name == "substitution")
+        raise ValueError(f"{name} must be a positive number{rates}; got {value!r}.")
+    return float(value)
+
+
+def _as_strings(sessions: Sequences, scorer: str, unit: float = 1.0) -> Between:
+    """One of rapidfuzz's bit-parallel distances, with a character for each page."""
+    from rapidfuzz import distance, process
+
+    text = sessions.codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    spans = map(slice, sessions.offsets[:-1].tolist(), sessions.offsets[1:].tolist())
+    words = np.array([text[span] for span in spans], dtype=object)
+
+    def between(rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
+        matrix = process.cdist(
+            words[rows].tolist(),
+            words[columns].tolist(),
+            scorer=getattr(distance, scorer).distance,
+            dtype=np.float64,
+            workers=-1 if len(rows) > 100 else 1,
+        )
+        return matrix if unit == 1 else np.multiply(matrix, unit, out=matrix)
+
+    return between
+
+
+def _optimal_matching(sessions: Sequences, indel: float, substitution: Any) -> Between:
+    if isinstance(substitution, str) and substitution == "rates":
+        rates = lag_matrices(sessions, 1)[1].to_numpy()
+        costs = 2 - rates - rates.T
+    else:
+        cost = 2 * indel if substitution is None else _cost("substitution", substitution)
+        if cost >= 2 * indel or cost == indel:
+            return _as_strings(sessions, "Levenshtein" if cost == indel else "Indel", indel)
+        costs = np.full((len(sessions.symbols),) * 2, cost)
+    np.fill_diagonal(costs, 0)
+    return lambda rows, columns: _cheapest_edits(
+        sessions.codes, sessions.offsets, rows, columns, costs, indel
+    )
+
+
+@njit(cache=True, nogil=True)
+def _cheapest_edits(
+    codes: NDArray, offsets: NDArray, rows: NDArray, columns: NDArray, costs: NDArray, indel: float
+) -> NDArray:
+    matrix = np.empty((len(rows), len(columns)))
+    square = np.array_equal(rows, columns)
+    line = np.empty(np.diff(offsets).max() + 1)
+    for i in range(len(rows)):
+        for j in range(i + 1 if square else len(columns)):
+            other = codes[offsets[columns[j]] : offsets[columns[j] + 1]]
+            for at in range(len(other) + 1):
+                line[at] = at * indel
+            for page in codes[offsets[rows[i]] : offsets[rows[i] + 1]]:
+                diagonal, left = line[0], line[0] + indel
+                line[0] = left
+                for at in range(len(other)):
+                    above = line[at + 1]
+                    left = min(min(diagonal + costs[page, other[at]], above + indel), left + indel)
+                    line[at + 1], diagonal = left, above
+            matrix[i, j] = line[len(other)]
+            if square:
+                matrix[j, i] = matrix[i, j]
+    return matrix
+
+
+def _dynamic_hamming(sessions: Sequences) -> Between:
+    clicks = sessions.codes.reshape(len(sessions), -1)
+    length, size = clicks.shape[1], len(sessions.symbols)
+    check_cells(4 * length * size, size, "The costs by position", "Group the pages into areas.")
+    counts = np.zeros((length - 1, size, size))
+    np.add.at(
+        counts, (np.arange(length - 1), clicks[:, :-1], clicks[:, 1:]), sessions.weights[:, None]
+    )
+    rates = row_shares(counts)
+    rates += rates.transpose(0, 2, 1)
+    # The first and last positions have one neighbouring move, which counts twice.
+    rates = np.concatenate([rates[:1], rates, rates[-1:]]) if length > 1 else np.zeros((2, 1, 1))
+    costs = (4 - rates[:-1] - rates[1:]) * (1 - np.eye(size))
+
+    def between(rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
+        matrix = np.empty((len(rows), len(columns)))
+        positions = np.arange(length)
+        cells = clicks[columns] + size * positions
+        for line, own in zip(matrix, clicks[rows], strict=True):
+            costs[positions, own].ravel()[cells].sum(axis=1, out=line)
+        return matrix
+
+    return between

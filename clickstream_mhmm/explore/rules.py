@@ -1,0 +1,162 @@
+"""Rules about pages seen together (thesis 2.2) or one after another (Blanc and Giudici 4)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..sequences import Sequences
+from .common import check_share, check_whole, code_of, presence, total_weight
+from .pattern_growth import ROUNDING, Patterns, frequent_patterns
+
+# mlxtend tries every split of every frequent set, at up to 1 kB a split.
+MAX_SPLITS = 2_000_000
+MEASURES = ["support", "confidence", "lift", "leverage", "conviction"]
+
+
+def association_rules(
+    sessions: Sequences,
+    min_support: float = 0.05,
+    min_confidence: float = 0.3,
+    *,
+    consequent: Any = None,
+    max_length: int | None = None,
+) -> pd.DataFrame:
+    """Rules X → y: sessions that hold all the pages X, in any order, also hold the page y.
+
+    Returns a row a rule, by falling support: ``antecedent`` (a tuple), ``consequent``, ``count``
+    (weighted sessions with X and y), ``support`` (eq. 2.2), ``confidence`` (2.3), ``lift`` (2.4),
+    ``leverage`` and ``conviction``. ``consequent`` keeps the rules that end in one page, and
+    ``max_length`` caps the pages in a rule, y included. A missing click is no page.
+    """
+    from mlxtend.frequent_patterns import association_rules as split_into_rules
+
+    total = _checked_total(sessions, min_support, max_length, shortest=2)
+    check_share("min_confidence", min_confidence, zero=True)
+    heads = range(len(sessions.symbols)) if consequent is None else [code_of(sessions, consequent)]
+    # mlxtend's own searches take no weights. A set is a subsequence of a session's sorted pages.
+    pages = presence(sessions)
+    found = frequent_patterns(
+        pages.indices, pages.indptr, sessions.weights, min_support, max_length
+    )
+    itemsets = [frozenset(codes) for codes in found.spelled(tuple(range(pages.shape[1])))]
+    if sum(2 ** len(itemset) - 2 for itemset in itemsets) > MAX_SPLITS:
+        raise ValueError(
+            f"At min_support={min_support:g} the search passes the limit of {MAX_SPLITS:,} "
+            "candidate rules and would not fit in memory. Raise min_support or lower max_length."
+        )
+    rules = pd.DataFrame(columns=["antecedents", "consequents", *MEASURES])
+    if itemsets:
+        rules = split_into_rules(
+            pd.DataFrame({"support": found.weight / total, "itemsets": itemsets}),
+            min_threshold=min_confidence * ROUNDING,
+            return_metrics=MEASURES,
+        )
+    rules = rules[rules["consequents"].isin([frozenset([head]) for head in heads])]
+    bodies = [sorted(body) for body in rules["antecedents"]]
+    ends = [min(head) for head in rules["consequents"]]
+    count_of = dict(zip(itemsets, found.weight, strict=True))
+    labels = sessions.symbols
+    table = pd.DataFrame(
+        {
+            "antecedent": _objects([tuple(labels[code] for code in body) for body in bodies]),
+            "consequent": _objects([labels[code] for code in ends]),
+            "count": [count_of[frozenset([*x, y])] for x, y in zip(bodies, ends, strict=True)],
+            **{name: rules[name].to_numpy(float) for name in MEASURES},
+        }
+    )
+    return _commonest_first(table)
+
+
+def sequential_patterns(
+    sessions: Sequences,
+    min_support: float = 0.05,
+    max_length: int | None = None,
+    *,
+    max_gap: int | None = None,
+) -> pd.DataFrame:
+    """Every ``pattern`` (a tuple of pages, in order) with its ``count`` and ``support``.
+
+    A session counts once, however often it holds a pattern. ``max_gap`` is the most clicks
+    from one page of a pattern to the next: any number by default, 1 for neighbours.
+    """
+    found, total = _sequential(sessions, min_support, max_length, max_gap, shortest=1)
+    patterns = _objects(found.spelled(sessions.symbols))
+    return _commonest_first(
+        pd.DataFrame({"pattern": patterns, "count": found.weight, "support": found.weight / total})
+    )
+
+
+def sequence_rules(
+    sessions: Sequences,
+    min_support: float = 0.05,
+    max_length: int | None = None,
+    *,
+    min_confidence: float = 0.0,
+    max_gap: int | None = None,
+) -> pd.DataFrame:
+    """Rules A → B → C: sessions that see A and later B go on to see C.
+
+    Returns a row a rule, by falling support: ``antecedent`` (a tuple), ``consequent``, ``count``
+    (weighted sessions with the whole pattern), ``support``, ``confidence`` (over the sessions
+    with the antecedent) and ``lift`` (confidence over the consequent's support). Rules are
+    indirect by default, and direct with ``max_gap=1``. ``max_length`` counts the consequent too.
+    A missing click matches no page, but counts towards a gap.
+    """
+    check_share("min_confidence", min_confidence, zero=True)
+    found, total = _sequential(sessions, min_support, max_length, max_gap, shortest=2)
+    single = found.parent < 0
+    page_support = np.bincount(found.last[single], found.weight[single]) / total
+    body, head, count = (column[~single] for column in found)
+    confidence = count / found.weight[body]
+    table = pd.DataFrame(
+        {
+            "antecedent": _objects(found.spelled(sessions.symbols))[body],
+            "consequent": _objects(list(sessions.symbols))[head],
+            "count": count,
+            "support": count / total,
+            "confidence": confidence,
+            "lift": confidence / page_support[head],
+        }
+    )
+    return _commonest_first(table[confidence >= min_confidence * ROUNDING])
+
+
+def _sequential(
+    sessions: Sequences,
+    min_support: float,
+    max_length: int | None,
+    max_gap: int | None,
+    shortest: int,
+) -> tuple[Patterns, float]:
+    total = _checked_total(sessions, min_support, max_length, shortest)
+    if max_gap is not None:
+        check_whole("max_gap", max_gap)
+    found = frequent_patterns(
+        sessions.codes, sessions.offsets, sessions.weights, min_support, max_length, max_gap
+    )
+    return found, total
+
+
+def _checked_total(
+    sessions: Sequences, min_support: float, max_length: int | None, shortest: int
+) -> float:
+    check_share("min_support", min_support)
+    if max_length is not None:
+        check_whole("max_length", max_length, shortest)
+    return total_weight(sessions)
+
+
+def _objects(values: list) -> NDArray[np.object_]:
+    """A flat array, even when the values are tuples of one length."""
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def _commonest_first(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.astype({"count": float})
+    if (table["count"] % 1 == 0).all():
+        table = table.astype({"count": np.int64})
+    return table.sort_values("count", ascending=False, kind="stable", ignore_index=True)

@@ -1,0 +1,98 @@
+"""How sessions move: where a click leads, where they start and end, the shape of their route."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ..sequences import MISSING, Sequences
+from .common import (
+    check_cells,
+    check_whole,
+    click_positions,
+    presence,
+    refuse_missing,
+    row_shares,
+    symbol_index,
+    total_weight,
+)
+
+
+def lag_matrices(
+    sessions: Sequences, max_lag: int = 6, *, counts: bool = False
+) -> dict[int, pd.DataFrame]:
+    """For each lag g from 1 to ``max_lag``, P(y[t+g] = column | y[t] = row).
+
+    These are the thesis's "order g" matrices: shares of the weighted pairs of observed clicks
+    that lie g apart in one session, not powers of the first. A row with no such pair is zero.
+    ``counts=True`` gives the pairs themselves.
+    """
+    total_weight(sessions)
+    check_whole("max_lag", max_lag)
+    size = len(sessions.symbols)
+    check_cells(max_lag * size, size, "The lag matrices", "Group the pages into areas.")
+    # Row and column 0 collect the pairs with a missing click.
+    codes = sessions.codes.astype(np.int64) - MISSING
+    weights = sessions.weights[sessions.session_of_click]
+    positions = click_positions(sessions)
+    matrices = {}
+    for lag in range(1, max_lag + 1):
+        cells = codes[:-lag] * (size + 1) + codes[lag:]
+        pairs = np.bincount(cells, weights[lag:] * (positions[lag:] >= lag), (size + 1) ** 2)
+        pairs = pairs.reshape(size + 1, size + 1)[1:, 1:]
+        matrices[lag] = pd.DataFrame(
+            pairs if counts else row_shares(pairs),
+            index=symbol_index(sessions, "from"),
+            columns=symbol_index(sessions, "to"),
+        )
+    return matrices
+
+
+def exit_probabilities(sessions: Sequences) -> pd.DataFrame:
+    """Where sessions start and end, a row a page.
+
+    ``start_share`` and ``exit_share`` (the thesis's "exit probability") are shares of the
+    sessions whose first or last click was observed. ``exit_rate`` is P(exit | page), the share
+    of the page's ``clicks`` that end a session: a busy page has many exits without losing anyone.
+    """
+    total_weight(sessions)
+    clicks = sessions.symbol_counts().to_numpy()
+    starts, exits = (
+        np.bincount(sessions.codes[ends] + 1, sessions.weights, len(clicks) + 1)[1:]
+        for ends in (sessions.offsets[:-1], sessions.offsets[1:] - 1)
+    )
+    return pd.DataFrame(
+        {
+            "clicks": clicks,
+            "start_share": row_shares(starts),
+            "exit_share": row_shares(exits),
+            "exit_rate": exits / np.where(clicks > 0, clicks, np.nan),
+        },
+        index=symbol_index(sessions, "page"),
+    )
+
+
+def route_shapes(sessions: Sequences) -> pd.DataFrame:
+    """The shapes of chapter 2 of the thesis that each session shows, a row a session.
+
+    Staying on a page is no move, so repeats in a row count once. A ``path`` returns to no page;
+    a ``loop`` returns to some page; a ``ring`` returns to its first page; a ``spike`` turns back
+    the way it came (A, B, A). A route can show several; ``shape`` is the first of spike, ring,
+    loop and path that it shows, and ``weight`` is the session's.
+    """
+    total_weight(sessions)
+    refuse_missing(sessions, "route_shapes")
+    moved = (click_positions(sessions) == 0) | (np.diff(sessions.codes, prepend=MISSING) != 0)
+    pages, session = sessions.codes[moved], sessions.session_of_click[moved]
+
+    def tally(steps: np.ndarray) -> np.ndarray:
+        return np.bincount(steps, minlength=len(sessions))
+
+    loop = tally(session) > np.diff(presence(sessions).indptr)
+    ring = tally(session[pages == sessions.codes[sessions.offsets[session]]]) > 1
+    spike = tally(session[2:][(pages[2:] == pages[:-2]) & (session[2:] == session[:-2])]) > 0
+    shapes = {"path": ~loop, "loop": loop, "ring": ring, "spike": spike}
+    shape = pd.Categorical.from_codes(np.select([spike, ring, loop], [3, 2, 1]), list(shapes))
+    return pd.DataFrame(
+        {**shapes, "shape": shape, "weight": sessions.weights}, index=sessions.covariates.index
+    )
