@@ -57,7 +57,7 @@ class Outputs:
         write_csv(flat.assign(data_source=stamp), self.path(f"tables/{name}.csv"))
         latex = _latex(flat, f"{caption} Source: {stamp}.", name)
         self.path(f"tables/{name}.tex").write_text(latex, encoding="utf-8")
-        return HTML(_captioned(table_html(flat, max_rows=60), name, f"{caption} Source: {stamp}."))
+        return HTML(_captioned(table_html(flat), name, f"{caption} Source: {stamp}."))
 
     def figure(self, name: str, figure: Figure, caption: str, source: str | None = None) -> None:
         """Save a picture as PNG and PDF, with its source along the lower edge, and show it."""
@@ -98,10 +98,8 @@ def item_title(name: str) -> str:
 
 
 def _captioned(body: str, name: str, caption: str) -> str:
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore">{body}'
-        f"<p><b>{html.escape(item_title(name))}.</b> {_plain_html(caption)}</p></div>"
-    )
+    title = f"<b>{item_title(name)}.</b> " if name[-1].isdigit() else ""
+    return f'{body}<p class="caption">{title}{plain_html(caption)}</p>'
 
 
 def say(text: str) -> None:
@@ -117,8 +115,9 @@ def plain(label: object) -> str:
     return _without_math(re.sub(marks, lambda m: f"&#{ord(m[0])};", " ".join(str(label).split())))
 
 
-def _plain_html(text: str) -> str:
-    return _without_math(html.escape(text).replace("\\", "&#92;").replace("$", "&#36;"))
+def plain_html(label: object) -> str:
+    """A label as HTML that shows it as it is."""
+    return _without_math(html.escape(str(label)).replace("\\", "&#92;").replace("$", "&#36;"))
 
 
 def _without_math(markup: str) -> str:
@@ -126,11 +125,19 @@ def _without_math(markup: str) -> str:
     return re.sub(r"&#(36|92);", r"<span>\g<0></span>", markup)
 
 
-def table_html(frame: pd.DataFrame, max_rows: int | None = None) -> str:
+def table_html(frame: pd.DataFrame, max_rows: int = 60) -> str:
     """A table with rounded numbers, in which every label stays text."""
-    texts = _as_text(_flat(frame)).map(_plain_html).rename(columns=_plain_html)
-    with pd.option_context("display.max_colwidth", None):
-        return texts.to_html(index=False, border=0, escape=False, max_rows=max_rows)
+    flat = _flat(frame.head(max_rows))
+    sides = ["right" if dtype.kind in "iuf" else "left" for dtype in flat.dtypes]
+
+    def row(tag: str, cells: Any) -> str:
+        pairs = zip(sides, map(plain_html, cells), strict=True)
+        return "".join(f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in pairs)
+
+    body = "".join(f"<tr>{row('td', cells)}</tr>" for cells in _as_text(flat).to_numpy())
+    more = f"<p>The first {max_rows} of {len(frame):,} rows.</p>" * (len(frame) > max_rows)
+    head = f"<thead><tr>{row('th', flat.columns)}</tr></thead>"
+    return f'<div class="table"><table>{head}<tbody>{body}</tbody></table></div>{more}'
 
 
 def _latex(flat: pd.DataFrame, caption: str, name: str) -> str:

@@ -1,3 +1,6 @@
+from .associations import odds_ratio_intervals as odds_ratio_intervals
+from .associations import page_graph as page_graph
+from .associations import top_rules as top_rules
 from .clusters import cluster_sizes as cluster_sizes
 from .clusters import covariate_mix as covariate_mix
 from .clusters import initial_probabilities as initial_probabilities

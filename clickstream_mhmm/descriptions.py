@@ -1,0 +1,177 @@
+"""What each cluster's sessions are like, in numbers and in plain words.
+
+A session counts towards every cluster by its posterior probability. Short sessions are often in
+doubt, and giving each wholly to its likeliest cluster would overstate the differences.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .outputs import plain
+from .sequences import MISSING, Sequences, listed
+
+if TYPE_CHECKING:
+    from .models import MHMM, MMM
+
+_PATH_STEPS = 4
+_NOTABLE = 0.05  # the least excess over the site's share that is worth a mention
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """One cluster. Each Series holds shares, the largest first.
+
+    Attributes
+    ----------
+    share, mean_clicks : of the sessions, and in a session.
+    certainty : the mean probability of this cluster in the sessions where it is the likeliest.
+    areas, entries, exits : of its clicks, first clicks and last clicks.
+    paths : of its sessions, by the areas that they pass through, repeats merged.
+    traits : the covariate levels that it has clearly more of: ``share`` and ``overall``.
+    """
+
+    cluster: int
+    name: str
+    share: float
+    mean_clicks: float
+    certainty: float
+    areas: pd.Series
+    entries: pd.Series
+    exits: pd.Series
+    paths: pd.Series
+    traits: pd.DataFrame | None
+
+    def _repr_markdown_(self) -> str:
+        lines = {
+            "Size": f"{self.share:.0%} of the sessions, {self.mean_clicks:.1f} clicks on average",
+            "They view": _shares(self.areas, " of their clicks"),
+            "They arrive at": _shares(self.entries),
+            "Typical paths": "; ".join(f"{plain(p)} ({s:.0%})" for p, s in self.paths.items()),
+            "They leave from": _shares(self.exits),
+        }
+        if self.traits is not None:
+            lines["Who they are"] = _who(self.traits)
+        if self.share < 0.995:
+            lines["How distinct"] = (
+                "no session is more likely to belong here than elsewhere"
+                if np.isnan(self.certainty)
+                else f"a session placed here belongs here with probability {self.certainty:.0%}"
+                " on average"
+            )
+        items = "\n".join(f"- **{label}:** {words}." for label, words in lines.items())
+        return f"### Cluster {self.cluster}: {plain(self.name)}\n\n{items}"
+
+
+def describe_profiles(
+    model: MHMM | MMM, sessions: Sequences, covariates: Iterable[str] = ()
+) -> list[Profile]:
+    """A description of each cluster, shown as text in Jupyter; ``covariates`` say who they are."""
+    posterior = model.predict_proba(sessions).to_numpy()
+    weights = posterior * sessions.weights[:, None]
+    labels = pd.Index([*sessions.symbols, None], dtype=object)[sessions.codes]
+    areas = _shares_by_cluster(labels, weights[sessions.session_of_click])
+    entries = _shares_by_cluster(labels[sessions.offsets[:-1]], weights)
+    exits = _shares_by_cluster(labels[sessions.offsets[1:] - 1], weights)
+    paths = _shares_by_cluster(_paths(sessions), weights)
+    mixes = {name: covariate_shares(sessions, name, weights) for name in covariates}
+    profiles = []
+    for k, weight in enumerate(weights.T):
+        placed = sessions.weights * (posterior.argmax(axis=1) == k)
+        profiles.append(
+            Profile(
+                cluster=k,
+                name=_name(areas[k], areas["all"]),
+                share=weight.sum() / weights.sum(),
+                mean_clicks=_mean(sessions.lengths, weight),
+                certainty=_mean(posterior[:, k], placed),
+                areas=areas[k].sort_values(ascending=False),
+                entries=entries[k].sort_values(ascending=False),
+                exits=exits[k].sort_values(ascending=False),
+                paths=paths[k].nlargest(3),
+                traits=_traits(mixes, k, weight.sum()) if mixes and len(weights.T) > 1 else None,
+            )
+        )
+    return profiles
+
+
+def covariate_shares(sessions: Sequences, name: str, weights: NDArray[np.float64]) -> pd.DataFrame:
+    """Each cluster's mix of a covariate's levels, or of its quartiles if it has many numbers."""
+    if name not in sessions.covariates:
+        raise ValueError(f"There is no covariate {name!r} among {listed(sessions.covariates)}.")
+    values = sessions.covariates[name]
+    if values.dtype.kind in "iuf" and values.nunique() > 12:
+        values = pd.qcut(values, 4, duplicates="drop")
+    return _shares_by_cluster(values, weights)
+
+
+def _shares_by_cluster(labels: Any, weights: NDArray[np.float64]) -> pd.DataFrame:
+    """The share of each label (rows) in each cluster and in ``"all"``, from (n, K) weights."""
+    totals = pd.DataFrame(weights).groupby(pd.Series(labels).array, observed=True).sum()
+    totals["all"] = totals.sum(axis=1)
+    return (totals / totals.sum()).fillna(0.0)
+
+
+def _mean(values: NDArray[Any], weights: NDArray[np.float64]) -> float:
+    return float(values @ weights / weights.sum()) if weights.any() else np.nan
+
+
+def _paths(sessions: Sequences) -> pd.Categorical:
+    """Each session's first few areas in words, with repeated clicks in an area merged."""
+    seen = sessions.codes != MISSING
+    codes, owner = sessions.codes[seen], sessions.session_of_click[seen]
+    is_new = (np.diff(codes, prepend=MISSING) != 0) | (np.diff(owner, prepend=-1) != 0)
+    codes, owner = codes[is_new], owner[is_new]
+    step = np.arange(len(owner)) - np.searchsorted(owner, owner)
+    codes = np.where(step < _PATH_STEPS, codes, len(sessions.symbols))
+    steps = np.full((len(sessions), _PATH_STEPS + 1), MISSING)
+    steps[owner, np.minimum(step, _PATH_STEPS)] = codes
+    distinct, which = np.unique(steps, axis=0, return_inverse=True)
+    names = [*map(str, sessions.symbols), "…"]
+    routes = [[names[code] for code in row if code != MISSING] for row in distinct]
+    words = [f"{r[0]} only" if len(r) == 1 else " → ".join(r) or None for r in routes]
+    return pd.Categorical(words)[which.ravel()]
+
+
+def _name(areas: pd.Series, overall: pd.Series) -> str:
+    """The areas that set a cluster apart; failing that, its commonest ones."""
+    excess = (areas - overall).nlargest(2)
+    marked = areas[excess.index[excess >= _NOTABLE]]
+    return " and ".join(map(str, (marked if len(marked) else areas).nlargest(2).index))
+
+
+def _traits(mixes: dict[Any, pd.DataFrame], k: int, size: float) -> pd.DataFrame:
+    mix = pd.concat(mixes, names=["covariate", "level"])
+    table = pd.DataFrame({"share": mix[k], "overall": mix["all"]})
+    excess = table.share - table.overall
+    # Three standard errors, so that a small cluster is not described by its noise.
+    clear = excess * np.sqrt(size) > 3 * np.sqrt(table.overall * (1 - table.overall))
+    return table.loc[excess[clear & (excess >= _NOTABLE)].nlargest(3).index]
+
+
+def _who(traits: pd.DataFrame) -> str:
+    if traits.empty:
+        return "much like the site's other visitors"
+    return "more often " + _in_words(
+        f"{plain(name)} {plain(level)} ({share:.0%}, against {overall:.0%} overall)"
+        for (name, level), share, overall in traits.itertuples()
+    )
+
+
+def _shares(shares: pd.Series, unit: str = "") -> str:
+    top = shares.head(max(1, min(3, (shares >= _NOTABLE).sum())))
+    return _in_words(
+        f"{plain(label)} ({share:.0%}{unit * (i == 0)})"
+        for i, (label, share) in enumerate(top.items())
+    )
+
+
+def _in_words(phrases: Iterable[str]) -> str:
+    *first, last = phrases
+    return f"{', '.join(first)} and {last}" if first else last

@@ -1,0 +1,164 @@
+"""Pictures of a fitted mixture: its clusters, who is in them, and one session's place in them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..descriptions import covariate_shares
+from ..sequences import Sequences
+from .style import ACCENT, FAINT, WIDTH, ink_on, new_figure, short, styled, symbol_colours
+from .transitions import transition_heatmap
+
+if TYPE_CHECKING:
+    from ..models import MHMM, MMM
+
+_MOST_BARS = 20
+_MOST_CLICKS = 30
+
+
+@styled
+def cluster_sizes(model: MHMM | MMM, sessions: Sequences) -> Figure:
+    """Each cluster's share of the sessions, which count by their posterior probabilities."""
+    counts = sessions.weights @ model.predict_proba(sessions).to_numpy()
+    figure, axes = new_figure(height=0.5 + 0.32 * len(counts))
+    labels = [f"{count / counts.sum():.0%}  ({count:,.0f})" for count in counts]
+    _bars(axes, counts / counts.sum(), ACCENT, labels)
+    axes.set_yticks(range(len(counts)), [f"Cluster {k}" for k in range(len(counts))])
+    axes.set(xlim=(0, 1.25 * counts.max() / counts.sum()), ylim=(len(counts) - 0.5, -0.5))
+    axes.set_xlabel(f"Share of {counts.sum():,.0f} sessions")
+    return figure
+
+
+@styled
+def covariate_mix(model: MHMM | MMM, sessions: Sequences, covariate: str) -> Figure:
+    """How each cluster divides among a covariate's levels; a tick marks the share in all."""
+    weights = model.predict_proba(sessions).to_numpy() * sessions.weights[:, None]
+    shares = covariate_shares(sessions, covariate, weights)
+    if len(shares) > 12:
+        rare = shares["all"].rank(ascending=False, method="first") > 11
+        pooled = shares[rare].sum().to_frame(f"{rare.sum()} others").T
+        shares = pd.concat([shares[~rare].sort_values("all", ascending=False), pooled])
+    overall = shares.pop("all")
+    figure, panels = _bar_panels(shares, ACCENT, overall)
+    figure.legend(panels[0].lines, ["all sessions"], loc="outside lower right", handletextpad=0)
+    figure.suptitle(f"Share of each cluster's sessions, by {short(covariate)}", size=10)
+    return figure
+
+
+@styled
+def initial_probabilities(model: MMM, clusters: Iterable[int] | None = None) -> Figure:
+    """Where the sessions of each cluster of a mixture of Markov chains begin."""
+    table = pd.DataFrame({k: model.initial[k] for k in _chosen(model, clusters)}, model.symbols)
+    table = table[table.max(axis=1).rank(ascending=False, method="first") <= _MOST_BARS]
+    colours = symbol_colours(model.symbols)
+    figure, _ = _bar_panels(table, [colours[symbol] for symbol in table.index])
+    figure.suptitle("Probability of the first click", size=10)
+    return figure
+
+
+def transition_matrices(model: MMM, clusters: Iterable[int] | None = None) -> Figure:
+    """The transition matrix of each cluster of a mixture of Markov chains."""
+    return transition_heatmap(
+        {
+            f"Cluster {k}": pd.DataFrame(model.transition[k], model.symbols, model.symbols)
+            for k in _chosen(model, clusters)
+        }
+    )
+
+
+def _chosen(model: MMM, clusters: Iterable[int] | None) -> list[int]:
+    return list(range(model.n_clusters) if clusters is None else clusters)
+
+
+@styled
+def session_posterior(model: MHMM, sessions: Sequences, position: int = 0) -> Figure:
+    """One session, click by click: the probability of each cluster and state given all of it."""
+    session = sessions[position]
+    clicks = session.to_lists()[0]
+    joint = model.state_posteriors(session).to_numpy().T
+    shown = min(len(clicks), _MOST_CLICKS)
+    heights = [0.6, *model.n_states]
+    width = min(WIDTH, 3.2 + 0.45 * shown)
+    figure, (top, *panels) = new_figure(
+        len(heights), 1, width, 1.1 + 0.24 * sum(heights), height_ratios=heights, sharex=True
+    )
+    colours = symbol_colours(model.symbols)
+    top.bar(range(shown), 1, 0.94, color=[colours.get(click, FAINT) for click in clicks[:shown]])
+    for t, click in enumerate(clicks[:shown]):
+        label = "?" if click is None else short(click, 14)
+        top.text(
+            t,
+            1.3,
+            label,
+            size=8,
+            rotation=45 if shown <= 16 else 90,
+            ha="left" if shown <= 16 else "center",
+        )
+    top.axis("off")
+    blocks = np.split(joint[:, :shown], np.cumsum(model.n_states)[:-1])
+    for k, (axes, block) in enumerate(zip(panels, blocks, strict=True)):
+        image = axes.imshow(block, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        for state, t in np.argwhere(block >= 0.05) if shown <= 16 else ():
+            ink = ink_on(image.cmap(block[state, t]))
+            axes.text(
+                t, state, f"{block[state, t]:.2f}", size=7, color=ink, ha="center", va="center"
+            )
+        usual = [short(model.symbols[code], 14) for code in model.emission[k].argmax(axis=1)]
+        axes.set_yticks(
+            range(len(block)), [f"{area} · {s}" for s, area in enumerate(usual)], size=8
+        )
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+        words = f"Cluster {k}\n{block[:, 0].sum():.0%}"
+        axes.text(1.02, 0.5, words, transform=axes.transAxes, va="center", weight="bold", size=8)
+    ticks = range(0, shown, 1 + shown // 21)
+    panels[-1].set_xticks(ticks, [str(t + 1) for t in ticks])
+    panels[-1].set_xlabel(
+        "Click" + f" (the first {shown} of {len(clicks):,})" * (shown < len(clicks))
+    )
+    return figure
+
+
+def _bar_panels(
+    table: pd.DataFrame, colour: str | list[str], marks: pd.Series | None = None
+) -> tuple[Figure, list[Axes]]:
+    """Bars of shares on one scale: a panel for each cluster (column), a bar for each row."""
+    rows = -(-table.shape[1] // 4)
+    columns = -(-table.shape[1] // rows)
+    height = 0.5 + rows * (0.35 + 0.21 * len(table))
+    figure, grid = new_figure(rows, columns, height=height, squeeze=False, sharex=True, sharey=True)
+    panels = list(grid.flat)
+    for axes in panels[table.shape[1] :]:
+        axes.remove()
+    for axes, (k, shares) in zip(panels, table.items(), strict=False):
+        ends = shares if marks is None else np.maximum(shares, marks)
+        _bars(axes, shares, colour, [f"{share:.0%}" for share in shares], ends)
+        if marks is not None:
+            axes.plot(marks, range(len(table)), "|", color="#E69F00", markersize=11, mew=1.6)
+        axes.set_title(f"Cluster {k}")
+    panels[0].set_yticks(range(len(table)), map(short, table.index))
+    panels[0].set(
+        xlim=(0, (1.1 + 0.07 * columns) * table.max(axis=None)), ylim=(len(table) - 0.5, -0.5)
+    )
+    return figure, panels
+
+
+def _bars(
+    axes: Axes,
+    shares: Iterable[float],
+    colour: str | list[str],
+    labels: list[str],
+    ends: Iterable[float] | None = None,
+) -> None:
+    axes.barh(range(len(labels)), list(shares), 0.75, color=colour)
+    for row, (label, end) in enumerate(zip(labels, shares if ends is None else ends, strict=True)):
+        axes.annotate(label, (end, row), (3, 0), textcoords="offset points", va="center", size=8)
+    axes.set_xticks([])
+    axes.tick_params(length=0)
+    axes.spines["bottom"].set_visible(False)

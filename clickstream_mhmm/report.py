@@ -1,0 +1,89 @@
+"""An executed notebook as one self-contained page without code, and the parts of that page."""
+
+from __future__ import annotations
+
+import html
+import json
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .bundled import bundled
+from .outputs import plain_html
+from .plots.style import FAINT, ink_on, symbol_colours
+from .sequences import Sequences
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from IPython.display import HTML
+
+# The page loads nothing and runs nothing, whatever a label in it may say.
+_PAGE = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>Visitor profiles</title><style>{style}</style></head>
+<body><main>{body}</main></body></html>
+"""
+
+
+def write_report(executed: Path, page: Path) -> None:
+    """Write a notebook's prose and displayed results as HTML. A cell's tags become its classes."""
+    sections = []
+    for cell in json.loads(executed.read_text(encoding="utf-8"))["cells"]:
+        tags = cell["metadata"].get("tags", [])
+        if (parts := list(_rendered(cell))) and "not-in-report" not in tags:
+            body = "\n".join(f"<div>{part}</div>" for part in parts)
+            sections.append(f'<section class="{html.escape(" ".join(tags))}">{body}</section>')
+    style = (bundled("data") / "report.css").read_text(encoding="utf-8")
+    page.write_text(_PAGE.format(style=style, body="\n".join(sections)), encoding="utf-8")
+
+
+def _rendered(cell: dict[str, Any]) -> Iterator[str]:
+    import mistune
+
+    markdown = mistune.create_markdown(escape=False)
+    shown = [output.get("data", {}) for output in cell.get("outputs", [])]
+    for data in [{"text/markdown": cell["source"]}] if cell["cell_type"] == "markdown" else shown:
+        if "text/html" in data:
+            yield "".join(data["text/html"])
+        elif "text/markdown" in data:
+            yield str(markdown("".join(data["text/markdown"])))
+        elif "image/png" in data:
+            yield f'<img src="data:image/png;base64,{"".join(data["image/png"])}" alt="">'
+
+
+def sample_sessions(
+    sessions: Sequences, posterior: pd.DataFrame, cluster: int, n: int = 5, seed: int = 0
+) -> HTML:
+    """Some sessions drawn at random from those placed in a cluster, as rows of coloured areas."""
+    from IPython.display import HTML
+
+    probabilities = posterior.to_numpy()
+    placed = np.flatnonzero(probabilities.argmax(axis=1) == cluster)
+    drawn = np.random.default_rng(seed).permutation(placed)[:n]
+    colours = symbol_colours(sessions.symbols)
+    rows = "".join(
+        f"<li>{_route(clicks, colours)} <small>probability {sure:.0%}</small></li>"
+        for clicks, sure in zip(
+            sessions[drawn].to_lists(), probabilities[drawn, cluster], strict=True
+        )
+    )
+    listing = f'<ul class="sessions">{rows}</ul>' if rows else "<p>No session is placed here.</p>"
+    return HTML(f"<h3>Cluster {cluster}</h3>{listing}")
+
+
+def _route(clicks: list[Any], colours: dict[Any, str], most: int = 10) -> str:
+    runs = [(area, len(list(run))) for area, run in groupby(clicks)]
+    chips = []
+    for area, count in runs[:most]:
+        colour = colours.get(area, FAINT)
+        style = f"background:{colour};color:{ink_on(colour)};padding:1px 7px;border-radius:4px"
+        label = plain_html("?" if area is None else area) + f"&nbsp;×{count}" * (count > 1)
+        chips.append(f'<span style="{style}">{label}</span>')
+    rest = sum(count for _, count in runs[most:])
+    return " → ".join(chips + [f"{rest:,} more"] * (rest > 0))

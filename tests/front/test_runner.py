@@ -1,0 +1,127 @@
+import hashlib
+import json
+import sys
+
+import nbformat
+import pandas as pd
+import pytest
+from nbformat.v4 import new_code_cell, new_notebook
+from typer.testing import CliRunner
+
+from clickstream_mhmm import parameters
+from clickstream_mhmm.cli import app
+
+PARAMETERS = """
+out_dir = "results"
+profile = "quick"
+seed = 2023
+label = "plain"
+sizes = (1, 2)
+fail = False
+"""
+BODY = """
+import sys
+from pathlib import Path
+import pandas as pd
+from clickstream_mhmm.outputs import Outputs
+
+cache = Path(out_dir) / "cache"
+cache.mkdir(exist_ok=True)
+(cache / f"{NAME}-{len(list(cache.glob(NAME + '*')))}").touch()
+frame = pd.DataFrame({"seed": [seed], "label": [repr(label)], "python": [sys.executable]})
+Outputs(out_dir, NAME, "made up", profile).table(f"table_{NAME[1]}_{sizes[0]}", frame, "A <b>.")
+"""
+
+
+@pytest.fixture
+def reproduce(tmp_path, monkeypatch):
+    """The command on two small notebooks, of which the first takes logs."""
+    (tmp_path / "notebooks").mkdir()
+    for name, more in (("01_first", "logs = None"), ("02_second", "")):
+        cells = [
+            new_code_cell(PARAMETERS + more, metadata={"tags": ["parameters"]}),
+            new_code_cell(f"NAME = {name!r}{BODY}"),
+            new_code_cell("if fail and NAME == '02_second':\n    raise KeyError('no such area')"),
+        ]
+        notebook = new_notebook(cells=cells, metadata={"language_info": {"name": "python"}})
+        nbformat.write(notebook, tmp_path / "notebooks" / f"{name}.ipynb")
+    (tmp_path / "data/profiles").mkdir(parents=True)
+    (tmp_path / "data/profiles/02_second.toml").write_text("[thesis]\nseed = 7")
+    monkeypatch.setattr(parameters, "bundled", tmp_path.joinpath)
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: CliRunner().invoke(app, ["reproduce", *words])
+
+
+def contents(folder):
+    return {p: p.read_bytes() for p in folder.rglob("*") if p.is_file() and "cache" not in p.parts}
+
+
+def test_a_failed_run_names_the_cell_and_keeps_earlier_output_and_the_cache(reproduce, tmp_path):
+    assert reproduce("--out", "a {b}").exit_code == 0
+    out = tmp_path / "a {b}"
+    before = contents(out)
+    result = reproduce("--out", "a {b}", "-p", "seed", "1", "-p", "fail", "true")
+    assert result.exit_code == 1
+    for words in ("02_second.ipynb", "cell [4]", "raise KeyError", "KeyError: 'no such area'"):
+        assert words in result.stderr
+    (out / "failed_02_second.ipynb").unlink()
+    assert contents(out) == before
+    assert sorted(p.name for p in out.glob("cache/02*")) == ["02_second-0", "02_second-1"]
+
+
+def test_runs_of_single_notebooks_add_up_and_publish_without_paths(reproduce, tmp_path):
+    logs = [tmp_path / "a.log", tmp_path / "b.log"]
+    for log in logs:
+        log.write_text(log.name)
+    assert reproduce("--only", "1", "--logs", *map(str, logs), "--publish", "shown").exit_code == 0
+    assert reproduce("--only", "02", "--profile", "thesis").exit_code == 0
+    again = "--only 02_second --profile thesis -p sizes 5,6 --publish shown"
+    assert reproduce(*again.split()).exit_code == 0
+
+    tables = sorted(p.name for p in tmp_path.glob("results/tables/*.csv"))
+    assert tables == ["table_1_1.csv", "table_2_5.csv"]
+    shown = tmp_path / "shown"
+    assert sorted(p.name for p in shown.iterdir()) == ["README.md", "run.json", *tables]
+    assert pd.read_csv(shown / tables[0]).data_source[0] == "made up (quick profile, reduced size)"
+    assert pd.read_csv(shown / tables[1]).loc[0, ["seed", "data_source"]].tolist() == [7, "made up"]
+    page, record = (shown / "README.md").read_text("utf-8"), (shown / "run.json").read_text("utf-8")
+    assert "### Table 1.1" in page and "### Table 2.5" in page and "<b>" not in page
+    assert tmp_path.name not in page + record
+    first = json.loads(record)["notebooks"]["01_first"]
+    assert first["inputs"][1] == {"file": "b.log", "sha256": hashlib.sha256(b"b.log").hexdigest()}
+    assert first["parameters"]["seed"] == 2023
+    assert first["versions"]["pandas"] == pd.__version__
+
+
+def test_text_stays_text_and_the_kernel_is_this_python(reproduce, tmp_path, monkeypatch):
+    other = tmp_path / "jupyter/kernels/python3"
+    other.mkdir(parents=True)
+    spec = {"argv": ["no-such-python"], "display_name": "Other", "language": "python"}
+    (other / "kernel.json").write_text(json.dumps(spec))
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
+    label = "007\"'\\n {x} $é\n1+1"
+    assert reproduce("--only", "01", "-p", "label", label).exit_code == 0
+    row = pd.read_csv(tmp_path / "results/tables/table_1_1.csv").loc[0]
+    assert (row.label, row.python) == (repr(label), sys.executable)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("-p sead 1", "takes 'sead'"),
+        ("-p seed many", "seed takes a value like 2023"),
+        ("-p out_dir x", "with --out"),
+        ("--only 09", "no notebook '09'"),
+        ("--only 02 --logs a.log", "takes 'logs'"),
+        ("--scheduler tcp://127.0.0.1:1", "takes 'scheduler'"),
+        ("--logs absent.log", "absent.log"),
+        ("-p seed", "no value"),
+        ("--publish .", "not a gallery"),
+    ],
+)
+def test_bad_arguments_are_refused_before_anything_runs(reproduce, tmp_path, words, message):
+    (tmp_path / "README.md").write_text("# Mine")
+    result = reproduce(*words.split())
+    assert result.exit_code == 1
+    assert message in result.stderr and len(result.stderr.splitlines()) == 1
+    assert not (tmp_path / "results").exists()
