@@ -1,0 +1,14 @@
+from .areas import AreaMap as AreaMap
+from .cleaning import drop_reasons as drop_reasons
+from .cleaning import funnel as funnel
+from .cleaning import page_views as page_views
+from .events import read_events as read_events
+from .loading import Loaded as Loaded
+from .loading import load_sessions as load_sessions
+from .loading import log_sessions as log_sessions
+from .reading import Log as Log
+from .reading import read_logs as read_logs
+from .sessions import identify_visitors as identify_visitors
+from .sessions import sessionize as sessionize
+from .summaries import path_matrix as path_matrix
+from .summaries import session_table as session_table

@@ -1,0 +1,159 @@
+"""Mapping paths to the areas of a site, by rules or by the first segment of the path."""
+
+from __future__ import annotations
+
+import fnmatch
+import glob
+import json
+import os
+import re
+import tomllib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+from urllib.parse import unquote
+
+import pandas as pd
+import polars as pl
+
+from .files import text_blocks
+from .records import unescape
+
+Rules: TypeAlias = dict[str, list[str]]
+Areas: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | AreaMap | None"
+
+HOME, OTHER = "Home", "Other"
+MAX_AREAS, MIN_SHARE = 11, 0.01
+_VERSION = 1
+_EXAMPLE = 'Under [areas], write a line an area, such as: Rooms = ["/rooms", "/rooms/*"]'
+
+
+@dataclass(frozen=True, eq=False)
+class AreaMap:
+    """The patterns of each area, in the order in which they are tried, and what they matched."""
+
+    rules: Rules
+    page_views: Counter[str]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each area with its patterns, its page views and their share."""
+        views = pd.Series({area: self.page_views[area] for area in [*self.rules, OTHER]})
+        patterns = [" ".join(self.rules.get(area, ["(anything else)"])) for area in views.index]
+        table = pd.DataFrame({"patterns": patterns, "page views": views})
+        table["share"] = views / views.sum()
+        return table[(views > 0) | views.index.isin(self.rules)].rename_axis("area")
+
+    @property
+    def text(self) -> str:
+        """The rules as a file to edit and pass as ``areas``."""
+
+        def quoted(value: object) -> str:
+            return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+        return (
+            "# A path goes to the first area with a pattern that matches; * stands for any text.\n"
+            f"# A path that matches none goes to {OTHER}.\nversion = {_VERSION}\n\n[areas]\n"
+        ) + "".join(f"{quoted(area)} = {quoted(found)}\n" for area, found in self.rules.items())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        Path(path).write_text(self.text, encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        return str(self.table.to_html(classes="tex2jax_ignore", float_format="{:.3f}".format))
+
+
+def read_rules(areas: Areas) -> Rules | str | None:
+    """Rules from a file or a mapping. ``None`` and ``"path"`` are passed on."""
+    if areas is None or areas == "path":
+        return areas  # type: ignore[return-value]
+    if isinstance(areas, AreaMap):
+        return areas.rules
+    source = "areas"
+    if not isinstance(areas, Mapping):
+        source, areas = str(areas), _read_file(Path(areas))
+    rules: Rules = {}
+    for key, value in areas.items():
+        is_reversed = isinstance(value, str) and _is_pattern(key) and not _is_pattern(value)
+        area, patterns = (value, key) if is_reversed else (key, value)
+        patterns = [patterns] if isinstance(patterns, str) else patterns
+        if not isinstance(patterns, list | tuple) or not all(isinstance(p, str) for p in patterns):
+            raise ValueError(f"In {source}, {key!r} is not given a list of patterns. {_EXAMPLE}")
+        rules.setdefault(area, []).extend(pattern.strip() for pattern in patterns)
+    if not rules:
+        raise ValueError(f"There are no areas in {source}. {_EXAMPLE}")
+    return rules
+
+
+def _is_pattern(text: object) -> bool:
+    return isinstance(text, str) and text.startswith(("/", "*"))
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no rules file at {path}. Check the path.")
+    try:
+        content = {k.lower(): v for k, v in tomllib.loads("".join(text_blocks(path))).items()}
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not a TOML rules file: {error}. {_EXAMPLE}") from None
+    if str(version := content.pop("version", _VERSION)) not in (f"{_VERSION}", f"{_VERSION}.0"):
+        raise ValueError(f"{path} has version {version!r}; this release reads {_VERSION}.")
+    if list(content) != ["areas"] or not isinstance(content["areas"], dict):
+        raise ValueError(f"{path} should hold an [areas] table and nothing else. {_EXAMPLE}")
+    return content["areas"]
+
+
+def map_areas(pages: pl.Series, rules: Rules | str | None) -> tuple[pl.Series, AreaMap | None]:
+    """The area of each page, as an Enum in the order of the rules. Each path is matched once."""
+    counts = pages.drop_nulls().rename("page").value_counts()
+    distinct = counts["page"].cast(pl.String)
+    if isinstance(rules, str):
+        return pages.cast(pl.String).cast(pl.Enum(distinct.sort())), None
+    paths = [unquote(unescape(path) if "\\" in path else path) for path in distinct]
+    if rules is None:
+        rules = _first_segments(paths, counts["count"].to_list())
+    found = pl.Series(list(map(_matcher(rules), paths)), dtype=pl.String)
+    views = Counter(dict(counts.group_by(found.alias("area")).agg(pl.sum("count")).iter_rows()))
+    symbols = pl.Enum([area for area in dict.fromkeys([*rules, OTHER]) if views[area]])
+    areas = pages.replace_strict(counts["page"], found.cast(symbols), return_dtype=symbols)
+    return areas, AreaMap(rules, views)
+
+
+def _matcher(rules: Rules) -> Callable[[str], str]:
+    """From a path to the first area with a pattern that matches it, in any letter case."""
+    names = [area for area, patterns in rules.items() if patterns]
+    pattern = "|".join(
+        f"(?P<area{at}>{'|'.join(fnmatch.translate(unquote(p)) for p in rules[area])})"
+        for at, area in enumerate(names)
+    )
+    caseless = re.compile(pattern or "(?!)", re.IGNORECASE)
+
+    def area_of(path: str) -> str:
+        match = caseless.match(path)
+        return names[int(str(match.lastgroup).removeprefix("area"))] if match else OTHER
+
+    return area_of
+
+
+def _first_segments(paths: list[str], counts: list[int]) -> Rules:
+    """Rules that give each common first segment an area, and leave the rest to be pooled."""
+    views: Counter[str] = Counter()
+    patterns: dict[str, set[str]] = defaultdict(set)
+    for path, count in zip(paths, counts, strict=True):
+        segment, is_folder, _ = path.removeprefix("/").partition("/")
+        name = segment if is_folder else re.sub(r"(?<=.)\.[A-Za-z]\w{1,4}$", "", segment)
+        if not name or (not is_folder and name.lower() in ("index", "default")):
+            name = HOME
+        views[name] += count
+        start = "/" * path.startswith("/") + segment
+        patterns[name].add(glob.escape(start).replace("%", "%25") + "/*" * bool(is_folder))
+    # Spellings that differ only in case are one area, named by the commonest.
+    spellings: dict[str, str] = {}
+    for name in sorted(views, key=lambda name: (-views[name], name)):
+        if (first := spellings.setdefault(name.casefold(), name)) != name:
+            views[first] += views.pop(name)
+            patterns[first] |= patterns[name]
+    ranked = sorted(views, key=lambda name: (-views[name], name))[:MAX_AREAS]
+    return {n: sorted(patterns[n]) for n in ranked if views[n] >= MIN_SHARE * views.total()}

@@ -1,0 +1,61 @@
+"""What an agent and an address say about a visitor: offline, and once for each distinct value."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from functools import cache
+from typing import Any
+
+import iptocc
+import polars as pl
+
+from ..bundled import bundled
+
+UNKNOWN = "Unknown"
+_MOBILE = re.compile("Mobi|Android|iPhone|iPad|iPod|Windows Phone|BlackBerry|Opera Mini|Symbian")
+
+
+@cache
+def regions() -> dict[str, str]:
+    """The region of each two-letter country code."""
+    table = tomllib.loads((bundled("data") / "regions.toml").read_text(encoding="utf-8"))
+    return {code: region for region, codes in table.items() for code in codes.split()}
+
+
+@cache
+def _agent_parser() -> Any:
+    import ua_parser
+    from ua_parser.regex import Resolver
+
+    browsers, systems, _device_models = ua_parser.load_lazy_builtins()
+    return ua_parser.Parser(Resolver((browsers, systems, [])))
+
+
+def describe_agents(agents: pl.Series) -> pl.DataFrame:
+    """``device`` (PC, or mobile with tablets), ``browser`` and ``system`` of each agent."""
+
+    def describe(agent: str) -> tuple[str, str, str]:
+        found = _agent_parser().parse_user_agent(agent), _agent_parser().parse_os(agent)
+        browser, system = (part.family if part else UNKNOWN for part in found)
+        is_mobile = _MOBILE.search(f"{agent} {system}") or system == "iOS"
+        return "mobile" if is_mobile else "PC" if found[1] else UNKNOWN, browser, system
+
+    distinct = agents.unique().drop_nulls()
+    schema = dict.fromkeys(["device", "browser", "system"], pl.String)
+    return _spread(agents, distinct, pl.DataFrame(map(describe, distinct), schema, orient="row"))
+
+
+def locate(clients: pl.Series) -> pl.DataFrame:
+    """``region`` and ``country`` that each address is registered in today."""
+    distinct = clients.unique().drop_nulls()
+    country = pl.Series(iptocc.country_code(distinct.to_list()), dtype=pl.String)
+    region = country.replace_strict(regions(), default=None, return_dtype=pl.String)
+    return _spread(clients, distinct, pl.DataFrame({"region": region, "country": country}))
+
+
+def _spread(values: pl.Series, distinct: pl.Series, facts: pl.DataFrame) -> pl.DataFrame:
+    rows = values.to_frame("key").join(
+        facts.with_columns(key=distinct), on="key", how="left", maintain_order="left"
+    )
+    return rows.drop("key").fill_null(UNKNOWN)

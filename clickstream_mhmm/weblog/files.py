@@ -1,0 +1,91 @@
+"""Finding files, and reading them as text a block at a time."""
+
+from __future__ import annotations
+
+import glob
+import gzip
+import os
+import re
+import warnings
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+import webencodings
+
+Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+BLOCK_BYTES = 8 << 20
+MAX_LINE_BYTES = 1 << 20
+
+
+def find_files(paths: Paths) -> list[Path]:
+    """The files that paths, folders and globs stand for, each once, rotated sets oldest first."""
+    files: dict[Path, Path] = {}
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        path = Path(given).expanduser()
+        for file in [path] if path.exists() and not path.is_dir() else _search(path):
+            files.setdefault(file.resolve(), file)
+    if not files:
+        raise ValueError("No file was given. Give a path, a folder or a glob such as 'logs/*.gz'.")
+    return list(files.values())
+
+
+def _search(path: Path) -> list[Path]:
+    pattern = str(Path(glob.escape(str(path))) / "**") if path.is_dir() else str(path)
+    # Path.glob takes no absolute pattern, and would list hidden files.
+    matches = glob.glob(pattern, recursive=True)  # noqa: PTH207
+    found = sorted(filter(Path.is_file, map(Path, matches)), key=_oldest_first)
+    if not found:
+        raise FileNotFoundError(f"No file was found at {path}. Check the path or the glob.")
+    # Rotation leaves an empty file behind, which should not stop the rest from being read.
+    filled = [file for file in found if file.stat().st_size] or found
+    if empty := [str(file) for file in found if not file.stat().st_size and file not in filled]:
+        warnings.warn(f"Skipped as empty: {', '.join(empty)}.", stacklevel=2)
+    return filled
+
+
+def _oldest_first(path: Path) -> tuple[str, int]:
+    """access.log.10.gz, access.log.2.gz, access.log.1, access.log."""
+    name = str(path).removesuffix(".gz")
+    rotated = re.fullmatch(r"(.*)\.(\d{1,3})", name)
+    return (rotated[1], -int(rotated[2])) if rotated else (name, 0)
+
+
+def text_blocks(
+    path: Path, size: int | None = None, advance: Callable[[int], object] = int
+) -> Iterator[str]:
+    """A plain or gzipped file as text; ``advance`` is told the bytes read from disk."""
+
+    def chunks() -> Iterator[bytes]:
+        with path.open("rb") as raw:
+            stream = gzip.open(raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw  # noqa: SIM115
+            done = 0
+            while chunk := stream.read(size or BLOCK_BYTES):
+                advance(raw.tell() - done)
+                done = raw.tell()
+                yield chunk
+
+    if not path.is_file():
+        raise ValueError(f"{path} is a pipe or a device. Save its output to a file first.")
+    try:
+        yield from webencodings.iter_decode(chunks(), "utf-8")[0]
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(
+            f"{path} is a broken gzip file ({error}). Copy it again, or leave it out."
+        ) from None
+
+
+def line_blocks(path: Path, advance: Callable[[int], object] = int) -> Iterator[str]:
+    """Text that ends at the end of a line, without the NULs that rotation leaves before one.
+
+    Of a line that is past the limit, only enough is held to show that it is.
+    """
+    unfinished = ""
+    for text in text_blocks(path, advance=advance):
+        end = text.rfind("\n") + 1
+        yield unfinished + text[:end] if end else ""
+        unfinished = text[end:] if end else unfinished + text
+        unfinished = unfinished.lstrip("\0")[: MAX_LINE_BYTES + 1]
+    yield unfinished

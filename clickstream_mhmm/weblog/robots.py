@@ -1,0 +1,101 @@
+"""Telling robots from people. A robot is an address with an agent, never an address alone."""
+
+from __future__ import annotations
+
+import re
+from datetime import timedelta
+from functools import cache
+
+import polars as pl
+from crawlerdetect import providers
+
+MAX_VIEWS_A_MINUTE = 30
+ROBOTS_TXT_REACH = timedelta(days=1)
+VISIT_PAUSE = timedelta(minutes=30)
+BURST_GAP = timedelta(seconds=3)
+BURST_AGENTS = 4
+
+REASONS = (
+    "robot: agent on the list",
+    "robot: asked for /robots.txt",
+    "robot: too many pages a minute",
+    "robot: quick changes of agent",
+)
+
+
+@cache
+def _patterns() -> tuple[str, str]:
+    """CrawlerDetect's harmless words and robot names, for Polars, which has no look-ahead."""
+    harmless, names = list(providers.exclusions.data), []
+    for name in providers.crawlers.data:
+        if unless := re.fullmatch(r"(\w+)\(\?!(\w+)\)", name):
+            harmless.append(unless[1] + unless[2])
+            names.append(unless[1])
+        elif not re.search(r"\(\?<?[!=]", name):
+            names.append(name)
+    return "(?i)" + "|".join(harmless), "(?i)" + "|".join(names)
+
+
+def is_listed(agents: pl.Series) -> pl.Series:
+    """Whether each agent is on the list, which is searched once for each distinct one."""
+    harmless, names = _patterns()
+    distinct = agents.unique().drop_nulls()
+    rest = distinct.cast(pl.String).str.strip_chars().str.replace_all(harmless, "")
+    return agents.is_in(distinct.filter(rest.str.contains(names)).implode()).fill_null(False)
+
+
+def robot_reasons(requests: pl.DataFrame) -> pl.Series:
+    """Why each request is a robot's, or null.
+
+    ``requests`` are page views and requests for robots.txt, which ``is_robots_txt`` marks.
+    """
+    listed = is_listed(requests["user_agent"])
+    time = pl.col("time")
+    rows = (
+        requests.select(
+            "time",
+            "is_robots_txt",
+            pl.col("client", "user_agent").cast(pl.Categorical).to_physical(),
+            referred=pl.col("referrer").is_not_null(),
+        )
+        .with_row_index("row")
+        .filter(~listed, pl.col("client").is_not_null())
+        .sort("client", "time", maintain_order=True)
+    )
+    agent_changes = changes("user_agent") & (time.diff() <= BURST_GAP) & ~changes("client")
+    burst = (~agent_changes.fill_null(False)).cum_sum()
+    rows = rows.with_columns(burst=burst).with_columns(
+        in_burst=pl.col("user_agent").n_unique().over("burst") >= BURST_AGENTS
+    )
+    rows = rows.sort("client", "user_agent", maintain_order=True)
+    rows = rows.with_columns(pair=changes("client", "user_agent").cum_sum())
+    rows = rows.with_columns(visit=(changes("pair") | (time.diff() > VISIT_PAUSE)).cum_sum())
+
+    asked = pl.when("is_robots_txt").then(pl.col("pair", "time"))
+    rows = rows.with_columns(
+        asked.forward_fill().name.suffix("_before"), asked.backward_fill().name.suffix("_after")
+    )
+    near_robots_txt = pl.any_horizontal(
+        (pl.col(f"pair_{side}") == pl.col("pair"))
+        & ((pl.col(f"time_{side}") - time).abs() <= ROBOTS_TXT_REACH)
+        for side in ("before", "after")
+    )
+    too_fast = (pl.col("visit").diff(MAX_VIEWS_A_MINUTE) == 0) & (
+        time.diff(MAX_VIEWS_A_MINUTE) <= timedelta(minutes=1)
+    )
+    # People behind one busy address also alternate, but they follow links and pause to read.
+    rows = rows.with_columns(too_fast=too_fast, odd=pl.col("in_burst") & ~pl.col("referred"))
+    tests = (
+        near_robots_txt,
+        pl.col("too_fast").any().over("visit"),
+        pl.col("odd").all().over("visit"),
+    )
+    codes = rows.select(pl.coalesce(pl.when(t).then(code) for code, t in enumerate(tests, 1)))
+    found = pl.select(pl.when(listed).then(0)).to_series().scatter(rows["row"], codes.to_series())
+    return pl.Series(REASONS, dtype=pl.Enum(REASONS)).gather(found)
+
+
+def changes(*columns: str) -> pl.Expr:
+    """Whether a row differs from the one before it in any of these columns."""
+    differs = (pl.col(name).ne_missing(pl.col(name).shift()) for name in columns)
+    return pl.any_horizontal(differs)
