@@ -67,13 +67,13 @@ def k_medoids(
     # Transposed, the entries of one candidate lie together in memory.
     costs = between(rows, rows)
     costs *= weights
-    rng = np.random.default_rng(random_state)
-    starts = [
-        rng.choice(len(rows), n_clusters, replace=False, p=weights / weights.sum())
-        for _ in range(n_init)
-    ]
-    fits = [fasterpam(costs.T, start, n_cpu=1) for start in starts]
-    medoids = rows[np.sort(min(fits, key=lambda fit: fit.loss).medoids)]
+    if n_clusters == 1:  # FasterPAM's shortcut for this case reads the matrix the other way
+        medoids = rows[[costs.sum(axis=1).argmin()]]
+    else:
+        rng, chances = np.random.default_rng(random_state), weights / weights.sum()
+        starts = (rng.choice(len(rows), n_clusters, False, chances) for _ in range(n_init))
+        fits = (fasterpam(costs.T, start, n_cpu=1) for start in starts)
+        medoids = rows[np.sort(min(fits, key=lambda fit: fit.loss).medoids)]
     to_medoids = between(medoids, first)
     return _clustering(sessions, medoids, to_medoids.argmin(0)[kind], to_medoids.min(0)[kind])
 

@@ -128,7 +128,7 @@ def _grow(
         for page in np.flatnonzero(size):
             stack.append((len(parents), length + 1, children[slot[page] : slot[page] + size[page]]))
             parents.append(pattern)
-            lasts.append(page)
+            lasts.append(int(page))
             counts.append(weight[page])
             pattern_clicks += length + 1
         for match in range(n_found):

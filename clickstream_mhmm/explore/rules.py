@@ -110,7 +110,7 @@ def sequence_rules(
     found, total = _sequential(sessions, min_support, max_length, max_gap, shortest=2)
     single = found.parent < 0
     page_support = np.bincount(found.last[single], found.weight[single]) / total
-    body, head, count = (column[~single] for column in found)
+    body, head, count = found.parent[~single], found.last[~single], found.weight[~single]
     confidence = count / found.weight[body]
     table = pd.DataFrame(
         {
