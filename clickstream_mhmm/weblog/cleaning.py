@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 
 from . import robots
-from .reading import Log, read_logs
+from .reading import Log, as_polars, read_logs
 from .records import bare_address
 
 # Anything else is a page, with or without an extension.
@@ -19,7 +19,7 @@ _ASSET_EXTENSIONS = """
     vtt pdf ps doc docx xls xlsx ppt pptx odt rtf epub ics
     zip gz tgz bz2 xz tar rar 7z exe msi dmg iso apk deb rpm gem whl bin
 """
-_ASSET = rf"(?i)\.(?:{'|'.join(_ASSET_EXTENSIONS.split())})$"
+_ASSET = rf"(?i)\.(?:{'|'.join(_ASSET_EXTENSIONS.split())})(?:$|[;#])"
 _PROXY = r"(?i)^(?:10\.|127\.|192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.|::1$|f[cd][0-9a-f]{2}:)"
 
 NO_VISITOR = "no address, login or cookie"
@@ -42,15 +42,14 @@ def without_parameters(path: pl.Expr) -> pl.Expr:
 
 
 def screen(requests: pl.DataFrame) -> pl.DataFrame:
-    """Add the ``reason`` for leaving a request out that its own line gives, and bare its path."""
+    """Add the ``reason`` for leaving a request out that its own line gives."""
     reasons = (pl.when(test).then(pl.lit(name, REASON)) for name, test in _TESTS.items())
-    requests = requests.with_columns(without_parameters(pl.col("path")))
     return requests.with_columns(reason=pl.coalesce(reasons), is_robots_txt=IS_ROBOTS_TXT)
 
 
 def as_views(candidates: pl.DataFrame) -> pl.DataFrame:
     """Decoded requests with IIS paths in lower case, and the client behind a private proxy."""
-    path, client = pl.col("path"), pl.col("client")
+    path, client = without_parameters(pl.col("path")), pl.col("client")
     behind = pl.when(client.str.contains(_PROXY)).then(bare_address(candidates["forwarded_for"]))
     anonymous = pl.all_horizontal(pl.col("client", "user", "cookie").is_null())
     return candidates.with_columns(
@@ -73,7 +72,7 @@ def _as_log(log: Log | pd.DataFrame) -> Log:
 
 def _clean(log: Log) -> tuple[pl.DataFrame, pl.Series]:
     """The page views, and the reason of every request."""
-    requests = screen(log.records).with_row_index("row")
+    requests = screen(as_polars(log.requests)).with_row_index("row")
     marked = mark_robots(as_views(requests.filter(IS_CANDIDATE)))
     reasons = requests["reason"].scatter(marked["row"], marked["reason"])
     return marked.filter(pl.col("reason").is_null()).drop("reason", "is_robots_txt"), reasons
@@ -97,19 +96,19 @@ def drop_reasons(log: Log | pd.DataFrame) -> pd.Series:
 def funnel(log: Log | pd.DataFrame) -> pd.DataFrame:
     """The lines that each step removes and leaves, from all those read to the page views."""
     log = _as_log(log)
-    return funnel_table(log, count_reasons(_clean(log)[1]))
+    return funnel_table(log.n_skipped, len(log.rejected), count_reasons(_clean(log)[1]))
 
 
 def count_reasons(reasons: pl.Series) -> Counter[str | None]:
     return Counter(dict(reasons.value_counts().iter_rows()))
 
 
-def funnel_table(log: Log, counts: Counter[str | None]) -> pd.DataFrame:
+def funnel_table(n_skipped: int, n_rejected: int, counts: Counter[str | None]) -> pd.DataFrame:
     removed = pd.Series(
         {
             "lines read": 0,
-            "blank, directive or header": log.n_skipped,
-            "rejected": len(log.rejects),
+            "blank, directive or header": n_skipped,
+            "rejected": n_rejected,
             **{reason: counts[reason] for reason in REASON.categories},
         }
     ).rename_axis("step")

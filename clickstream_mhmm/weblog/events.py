@@ -14,14 +14,16 @@ import polars as pl
 
 from ..sequences import Sequences, listed
 from .areas import AreaMap, Areas, map_areas, read_rules
+from .blocks import is_log
 from .files import find_files, text_blocks
-from .reading import Source, is_log
+from .reading import Source
 from .robots import changes
 from .sessions import SessionRules, assemble, in_order_of_start, session_starts, timing
-from .summaries import ARROW
+from .summaries import ARROW, NOT_OBSERVED
 from .tables import Table, frame_table, is_parquet, observed, read_table, sniff
 from .times import date_and_time, table_times
 
+_REMARK = "^[#%]"
 # Numbers in a column of such a name are codes: country 29 is not more than country 12.
 _CODED = r"(?i)country|region|month|weekday|device|browser|category|colou?r|(\b|_)(id|code)$"
 
@@ -96,7 +98,9 @@ def read_clicks(
     if timeout != 600 and (columns.user is None or columns.session is not None):
         raise ValueError(f"{table.name} is already cut into sessions. Leave timeout out.")
     clicks = _long(table, columns, rules) if columns.page else _wide(table, columns)
-    pages = _labels(clicks["page"])
+    # In this package's own table, "null" is the name of an area.
+    is_own = _is_session_table(table)
+    pages = clicks["page"].replace(NOT_OBSERVED, None) if is_own else _labels(clicks["page"])
     if not pages.count():
         raise ValueError(f"{table.name} holds no page. {table.describe()}")
     if paths and area_rules is None and pages.str.contains("^(/|https?://)").all():
@@ -145,16 +149,22 @@ def _is_headless(file: Path, columns: Columns) -> bool:
     """Whether the first line is a sequence: its words come again below, as no header's do."""
     if columns.named() or is_parquet(file):
         return False
-    text = next(text_blocks(file, 1 << 20), "")
-    rows = [row for row in sniff(text, str(file), columns.separator, header=False)[2] if any(row)]
     if ".seq" in file.suffixes:
         return True
-    below = {cell for row in rows[1:] if row != rows[0] for cell in row}
-    first = [cell for cell in rows[0] if cell] if rows else []
-    words = [cell for row in rows for cell in row if cell]
-    # Clicks without a header, or prose, have far more distinct words than sequences of areas.
-    repeats = len(set(words)) <= max(20, len(words) // 10)
-    return repeats and sum(cell in below for cell in first) * 2 >= len(first) > 0
+    text = re.sub(f"(?m){_REMARK}.*", "", next(text_blocks(file, 1 << 20), ""))
+    cells = sniff(text, str(file), columns.separator, header=False)[2]
+    rows = [
+        words
+        for row in cells
+        if (words := observed(pl.Series(row, dtype=str)).drop_nulls().to_list())
+    ]
+    words = {word for row in rows for word in row}
+    # Clicks without a header mix ids with pages; prose has far more words than a site has areas.
+    are_symbols = len({word.isdecimal() for word in words}) == 1 and len(words) <= 20 + len(rows)
+    if not are_symbols or any(re.search(r"\d:\d\d|\d{9}", word) for word in words):
+        return False
+    below = {word for row in rows[1:] for word in row}
+    return sum(word in below for word in rows[0]) * 2 >= len(rows[0])
 
 
 def _sequence_lines(file: Path, separator: str | None) -> Table:
@@ -164,7 +174,7 @@ def _sequence_lines(file: Path, separator: str | None) -> Table:
         mark = separator or sniff(text, str(file), header=False)[0]
         if mark != " ":
             lines = lines.str.strip_chars_end(mark).str.replace_all(mark, ARROW, literal=True)
-    is_data = (lines != "") & ~lines.str.contains("^[#%]")
+    is_data = (lines != "") & ~lines.str.contains(_REMARK)
     return Table(str(file), lines.filter(is_data).to_frame(), is_data.arg_true() + 1)
 
 
@@ -198,8 +208,7 @@ def _resolve(table: Table, given: Columns) -> Columns:
             given.refuse("steps", "with sequence")
         if not guess("session") and "id" in table.cells and table.cells["id"].is_unique().all():
             found["session"] = "id"
-        if {"session", "clicks", "sequence"} <= set(table.cells.columns):
-            # A table from session_table: all the rest describes the sessions.
+        if _is_session_table(table):
             found.setdefault("weight", "weight" if "weight" in table.cells else None)
             rest = [c for c in table.cells.columns if c not in found.values()]
             found.setdefault("covariates", rest)
@@ -221,6 +230,14 @@ def _resolve(table: Table, given: Columns) -> Columns:
     if "time" not in found:
         given.refuse("time_format", "without time")
     return replace(given, **found)
+
+
+def _is_session_table(table: Table) -> bool:
+    """Whether ``session_table`` made it, so that every other column describes the sessions."""
+    cells = table.cells
+    if not {"session", "clicks"} <= set(cells.columns) or cells.schema.get("sequence") != pl.String:
+        return False
+    return (cells["sequence"].str.count_matches(ARROW) + 1 == _as_numbers(cells["clicks"])).all()
 
 
 def _numbered_columns(table: Table) -> list[str]:
@@ -255,14 +272,15 @@ def _long(table: Table, columns: Columns, rules: SessionRules) -> pl.DataFrame:
         return clicks.sort("visitor", *keys, maintain_order=True).rename({"visitor": "session"})
     keys = [name for name in ("time", "order") if name in clicks]
     clicks = clicks.sort("visitor", *keys, maintain_order=True)
-    return in_order_of_start(clicks.with_columns(session=session_starts(clicks, rules).cum_sum()))
+    clicks = clicks.with_columns(session=session_starts(clicks, rules).cum_sum())
+    return in_order_of_start(clicks, "time", "row")
 
 
 def _wide(table: Table, columns: Columns) -> pl.DataFrame:
     if columns.sequence:
         paths = table.cells[columns.sequence]
         paths = (
-            paths if isinstance(paths.dtype, pl.List) else _split(paths, "clicks" in table.cells)
+            paths if isinstance(paths.dtype, pl.List) else _split(paths, _is_session_table(table))
         )
     else:
         steps = pl.DataFrame([_labels(table.cells[name]) for name in _names(columns.steps)])
@@ -320,7 +338,8 @@ def _covariate(values: pl.Series, is_code: bool) -> pl.Series:
     values = observed(values)
     if (numbers := _as_numbers(values)).count() == values.count():
         return numbers
-    return table_times(values) if values.str.contains(r"^\d{4}-\d\d-\d\d.\d\d:").all() else values
+    is_time = values.str.contains(r"^\d{4}-\d\d-\d\d.\d\d:").all()
+    return table_times(values).alias(values.name) if is_time else values
 
 
 def _session_labels(values: pl.Series) -> Any:

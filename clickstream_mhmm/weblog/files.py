@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
+import polars as pl
 import webencodings
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -77,15 +78,25 @@ def text_blocks(
         ) from None
 
 
-def line_blocks(path: Path, advance: Callable[[int], object] = int) -> Iterator[str]:
-    """Text that ends at the end of a line, without the NULs that rotation leaves before one.
+def line_blocks(path: Path, advance: Callable[[int], object] = int) -> Iterator[pl.Series]:
+    """The lines of a file, some thousands at a time; none for a block that ends no line.
 
     Of a line that is past the limit, only enough is held to show that it is.
     """
     unfinished = ""
     for text in text_blocks(path, advance=advance):
-        end = text.rfind("\n") + 1
-        yield unfinished + text[:end] if end else ""
-        unfinished = text[end:] if end else unfinished + text
-        unfinished = unfinished.lstrip("\0")[: MAX_LINE_BYTES + 1]
-    yield unfinished
+        # Rotation can leave any number of NULs before a good line.
+        if not (text := text if unfinished else text.lstrip("\0")):
+            continue
+        lines = split_lines(text)
+        lines = pl.concat([unfinished + lines[:1], lines[1:]])
+        unfinished = ""
+        if not text.endswith("\n"):
+            lines, unfinished = lines[:-1], lines[-1].lstrip("\0")[: 2 * MAX_LINE_BYTES]
+        yield lines
+    if unfinished:
+        yield pl.Series([unfinished])
+
+
+def split_lines(text: str) -> pl.Series:
+    return pl.read_lines(text.encode()).to_series() if text else pl.Series(dtype=pl.String)

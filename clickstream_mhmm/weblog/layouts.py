@@ -46,7 +46,7 @@ _DIRECTIVES = {
     "r": _Directive("request", _ANY, r'(?:[^"\\]|\\.|[^ ]"+)*?'),
     "m": _Directive("method", _WORD),
     "U": _Directive("target", r"[^ \t?]+"),
-    "q": _Directive("query", r"(?:\?[^ \t]*)?"),
+    "q": _Directive("query", r"[^ \t]*"),
     "s": _Directive("status", r"[0-9]{3}|-"),
     "b": _Directive(None, r"[0-9]+|-"),
     "v": _Directive("host", _HOST),
@@ -58,6 +58,7 @@ _DIRECTIVES = {
     "{unquoted}x": _Directive(None, r'(?: [^"]*)?'),
     "{rest}x": _Directive("rest", r'(?: [^"]*(?:"[^"]*"[^"]*)*)?'),
 }
+_SURROUNDED = {"t": r"\[{}\]", "q": r"(?:\?{})?"}
 _SYNONYMS = {"a": "h", "{c}a": "h", "{c}h": "h", "B": "b", "O": "b", "V": "v", "{host}i": "v"}
 _NGINX = {
     "remote_addr": "%h",
@@ -103,7 +104,7 @@ class Formatted:
                 quick = quick.with_columns(part.alias(whole[1]))
             elif "(?P<" in piece:
                 found = part.str.extract_groups(f"^{piece}$").struct.unnest()
-                fits &= found.to_series().is_not_null()
+                fits &= found.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
                 quick = quick.with_columns(found)
             else:
                 fits &= part.str.contains(f"^{piece}$").fill_null(False)
@@ -136,7 +137,7 @@ def compile_format(log_format: str, name: str = "custom") -> Formatted:
             spelling = re.sub("^(begin|end):", "", argument) or "%d/%b/%Y:%H:%M:%S %z"
             times.append(_TIME_WORDS.get(spelling, spelling))
         group = "(?:{})" if field in fields else f"(?P<{field}>{{}})"
-        group = rf"\[{group}\]" if letter == "t" and not argument else group
+        group = _SURROUNDED.get(argument + letter, "{}").format(group)
         fields.add(field)
         pattern += group.format(tolerant or plain)
         pieces[-1] += group.format(plain)
@@ -267,5 +268,7 @@ class W3C:
         found = rows.select("line", **values)
         if rows["text"].list.len().ne(len(self.fields)).any():
             found = found.filter(rows["text"].list.len() == len(self.fields))
+        if not lines["text"].str.contains('"', literal=True).any():
+            return found
         # The quotes of an agent stay for now: inside them a "+" is not a space.
         return found.with_columns(pl.exclude("line", "user_agent").str.strip_chars('"'))

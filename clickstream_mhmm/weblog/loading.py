@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -17,21 +17,13 @@ import polars as pl
 from ..sequences import Sequences, listed
 from . import cleaning
 from .areas import AreaMap, Areas, read_rules
+from .blocks import Block, is_log
 from .enrich import UNKNOWN
 from .events import Columns, read_clicks
 from .files import find_files
-from .reading import (
-    Block,
-    Log,
-    Source,
-    holds_requests,
-    in_file_order,
-    is_log,
-    is_request_table,
-    joined,
-    map_blocks,
-)
+from .reading import Source, in_file_order, map_blocks
 from .records import decode
+from .request_tables import holds_requests, is_request_table
 from .sessions import SessionRules, build_sessions
 from .summaries import session_table
 from .tables import frame_table, is_parquet, plain_name
@@ -78,9 +70,10 @@ def log_sessions(
 
     ``options`` are those of ``sessionize``.
     """
+    source = _reusable(source)
     rules, area_rules = SessionRules(**options), read_rules(areas)
 
-    def finish(block: Block) -> tuple[Log, Counter[str | None]]:
+    def finish(block: Block) -> tuple[pl.DataFrame, Counter[str | None]]:
         kept, dropped = [], Counter[str | None]()
         for name, part in block.parts:
             part = cleaning.screen(part)
@@ -88,26 +81,25 @@ def log_sessions(
             dropped += cleaning.count_reasons(reasons)
             kept.append(decode(part.filter(cleaning.IS_CANDIDATE), name, forwarded))
         views = in_file_order(kept) if kept else cleaning.screen(in_file_order([]))
-        return Log(rules.compact(cleaning.as_views(views)), block.rejects, block.n_skipped), dropped
+        return rules.compact(cleaning.as_views(views)), dropped
 
-    blocks = list(map_blocks(finish, source, log_format, time_format, progress))
-    log = joined([log for log, _ in blocks])
-    marked = cleaning.mark_robots(log.records)
+    blocks, rejected, n_skipped = map_blocks(finish, source, log_format, time_format, progress)
+    marked = cleaning.mark_robots(pl.concat(views for views, _ in blocks))
     counts = sum((dropped for _, dropped in blocks), cleaning.count_reasons(marked["reason"]))
-    funnel = cleaning.funnel_table(log, counts)
+    funnel = cleaning.funnel_table(n_skipped, len(rejected), counts)
     if not counts[None]:
         removed = ", ".join(f"{step}: {n:,}" for step, n in funnel["removed"].items() if n)
         raise ValueError(f"{_describe(source)} holds no page view by a person ({removed}).")
     views = marked.filter(pl.col("reason").is_null())
     sessions, area_map = build_sessions(views, rules, area_rules)
     covariates, notes = usable_covariates(sessions, SITE_COVARIATES)
-    if n_rejected := len(log.rejects):
-        file, line, reason = log.rejects.row(0)
+    if n_rejected := len(rejected):
+        file, line, reason = rejected.iloc[0]
         notes.append(
             f"{n_rejected:,} of {funnel['left'].iloc[0]:,} lines could not be read; the first is "
             f"line {line} of {Path(file).name} ({reason})."
         )
-    return Loaded(sessions, _describe(source), covariates, notes, area_map, funnel, log.rejected)
+    return Loaded(sessions, _describe(source), covariates, notes, area_map, funnel, rejected)
 
 
 def load_sessions(
@@ -124,6 +116,7 @@ def load_sessions(
     ``options`` are those of ``log_sessions`` or of ``read_events``; ``None`` counts as not given.
     Naming a column makes the input a table of clicks.
     """
+    source = _reusable(source)
     options = {name: value for name, value in options.items() if value is not None}
     for_tables = options.keys() & {field.name for field in fields(Columns)}
     if "log_format" in options or (for_tables <= {"time_format"} and _holds_requests(source)):
@@ -151,6 +144,11 @@ def load_sessions(
         asked = {plain_name(name) for name in columns.kept()}
         wanted = [name for name in table if plain_name(name) in asked]
     return Loaded(sessions, _describe(source), *usable_covariates(sessions, wanted), area_map)
+
+
+def _reusable(source: Source) -> Source:
+    """What ``Path.glob`` returns can be gone through only once."""
+    return list(source) if isinstance(source, Iterator) else source
 
 
 def _holds_requests(source: Source) -> bool:

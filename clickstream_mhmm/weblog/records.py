@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable
 from urllib.parse import unquote
@@ -21,7 +22,7 @@ SCHEMA = pl.Schema(
 )
 ORIGIN = r"^[a-zA-Z][a-zA-Z0-9+.-]*://[^/?#]*"
 _FORWARDED = r'^ "?((?:\d+\.\d+\.\d+\.\d+|[0-9a-fA-F]*:[0-9a-fA-F]*:)[0-9a-fA-F:.]*(?:, ?[^ ,"]+)*)'
-_ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|[\\\"/tnr])")
+_ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*|[\\\"/tnr])")
 
 
 def per_value(values: pl.Series, function: Callable[[str], str], holding: str = "") -> pl.Series:
@@ -38,7 +39,7 @@ def unescape(text: str) -> str:
         if code[0] == "x":
             return bytes.fromhex(code[1:])
         if code[0] == "u":
-            return chr(int(code[1:], 16)).encode(errors="replace")
+            return str(json.loads(f'"\\{code}"')).encode(errors="replace")
         return {"t": "\t", "n": "\n", "r": "\r"}.get(code, code).encode()
 
     return _ESCAPE.sub(character, text.encode()).decode(errors="replace")
@@ -111,9 +112,9 @@ def decode(requests: pl.DataFrame, name: str, forwarded: bool = False) -> pl.Dat
         escaped = [*texts, "path", "query"] if name == "caddy" else texts
         requests = requests.with_columns(per_value(requests[c], unescape, "\\") for c in escaped)
     client = pl.col("client").str.replace(r":\d+$", "") if name == "alb" else pl.col("client")
-    requests = requests.with_columns(
-        client, pl.col("query").str.strip_prefix("?"), pl.col("user").str.strip_prefix('""')
-    ).with_columns(map(_or_null, [*texts, "client", "query", "host", "forwarded_for"]))
+    requests = requests.with_columns(client, pl.col("user").str.strip_prefix('""')).with_columns(
+        map(_or_null, [*texts, "client", "query", "host", "forwarded_for"])
+    )
     client = pl.coalesce("forwarded_for", "client") if forwarded else pl.col("client")
     return requests.with_columns(client=bare_address(requests.select(client).to_series()))
 

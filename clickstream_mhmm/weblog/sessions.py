@@ -16,7 +16,7 @@ from ..sequences import MISSING, Sequences
 from .areas import AreaMap, Areas, map_areas, read_rules
 from .cleaning import without_parameters
 from .enrich import describe_agents, locate
-from .reading import read_logs
+from .reading import as_polars, read_logs
 from .records import ORIGIN
 from .robots import VISIT_PAUSE, changes
 
@@ -119,9 +119,9 @@ def _as_frame(views: pd.DataFrame) -> pl.DataFrame:
     if not isinstance(views, pd.DataFrame | pl.DataFrame):
         raise TypeError("Expected a table of page views. Call page_views on the log first.")
     log = read_logs(views)
-    frame = log.records
+    frame = as_polars(log.requests)
     no_visitor = pl.all_horizontal(pl.col("client", "user", "cookie").is_null())
-    if lacking := len(log.rejects) + len(frame.filter(no_visitor | pl.col("path").is_null())):
+    if lacking := len(log.rejected) + len(frame.filter(no_visitor | pl.col("path").is_null())):
         raise ValueError(
             f"{lacking:,} of the views lack a time, a path, or a client, user or cookie. "
             "Pass the table through page_views first."
@@ -221,7 +221,7 @@ def build_sessions(
     views = _with_visitors(views, rules.visitor).sort("visitor", maintain_order=True)
     symbols, area_map = map_areas(views["path"], area_rules)
     views = views.with_columns(symbol=symbols, session=session_starts(views, rules).cum_sum())
-    views = in_order_of_start(views)
+    views = in_order_of_start(views, "arrival")
     firsts = views.filter(changes("session"))
     table = pl.concat(
         [
@@ -241,8 +241,8 @@ def build_sessions(
     return assemble(views, table), area_map
 
 
-def in_order_of_start(views: pl.DataFrame) -> pl.DataFrame:
-    return views.sort(_TIME.first().over("session"), "session", maintain_order=True)
+def in_order_of_start(views: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    return views.sort(pl.col(*keys).first().over("session"), maintain_order=True)
 
 
 def timing(views: pl.DataFrame, timezone: str = "UTC") -> pl.DataFrame:

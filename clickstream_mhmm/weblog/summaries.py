@@ -9,7 +9,7 @@ import polars as pl
 from ..sequences import Sequences
 
 ARROW = " > "
-NOT_OBSERVED = "NA"
+NOT_OBSERVED = "(not observed)"
 MAX_CELLS = 250_000_000
 
 

@@ -196,7 +196,8 @@ def sniff(
     if separator is None:
         separator = max("\t,;|", key=merit)
         if merit(separator)[0] <= sum(map(bool, lines)) / 2:
-            separator = " "
+            is_one_column = header and " " not in text.lstrip().partition("\n")[0].strip()
+            separator = "\t" if is_one_column else " "
     rows = split(separator)
     if not header:
         return separator, 0, rows

@@ -1,0 +1,77 @@
+import pandas as pd
+import pytest
+
+from clickstream_mhmm import Sequences
+from clickstream_mhmm.outputs import write_csv
+from clickstream_mhmm.weblog import (
+    files,
+    funnel,
+    load_sessions,
+    log_sessions,
+    page_views,
+    read_events,
+    read_logs,
+    session_table,
+    sessionize,
+)
+
+
+@pytest.mark.parametrize("name", ["apache_combined_2015.log.gz", "nasa_1995-08-01.tsv.gz"])
+def test_streaming_gives_what_the_three_steps_give(name, real_data, monkeypatch):
+    log = read_logs(real_data / name)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 1 << 18)
+    loaded = load_sessions(real_data / name)
+    pd.testing.assert_frame_equal(loaded.funnel, funnel(log))
+    pd.testing.assert_frame_equal(loaded.table, session_table(sessionize(page_views(log))))
+
+
+def test_nothing_that_is_returned_identifies_a_visitor(hit, write):
+    secret = {"client": "192.0.2.77", "user": "secret", "referrer": "http://x/?secret"}
+    lines = [hit(0, "/a;sid=secret?u=secret", **secret), hit(**secret)[:60], hit(1, "/b", **secret)]
+    loaded = log_sessions(write(lines), visitor="login")
+    saved = f"{loaded.table.to_csv()}{loaded.rejected.to_csv()}{loaded.area_map.text}{loaded.notes}"
+    assert "secret" not in saved.replace(str(write(lines)), "")
+    assert "192.0.2" not in saved
+    asked = log_sessions(write(lines), visitor="login", identifiers=True).table
+    assert asked.loc[0, ["client", "identity"]].tolist() == ["192.0.2.77", "secret"]
+
+
+def test_the_table_of_sessions_loads_again(hit, write, tmp_path):
+    paths = ["/=1+1", "/a%20b", "/<b>", "/a,b", "/NA", "/a%20>%20b"]
+    loaded = log_sessions(write([hit(300 * at**2, path) for at, path in enumerate(paths)]))
+    write_csv(loaded.table, tmp_path / "sessions.csv")
+    again = load_sessions(tmp_path / "sessions.csv").sessions
+    assert again.to_lists() == [["=1+1", "a b"], ["<b>"], ["a,b"], ["NA"], ["a › b"]]
+    assert again.covariates.to_csv() == loaded.sessions.covariates.to_csv()
+
+
+def test_weights_and_gaps_load_again(tmp_path):
+    sessions = Sequences.from_lists([[None, 2], [10]], weights=[0.5, 3])
+    write_csv(session_table(sessions), tmp_path / "sessions.csv")
+    again = read_events(tmp_path / "sessions.csv")
+    assert (again.to_lists(), again.weights.tolist()) == ([[None, 2], [10]], [0.5, 3])
+
+
+def test_covariates_that_say_nothing_are_left_out_with_a_note(hit, write, tmp_path):
+    write([hit(), hit(client="8.8.8.8"), "notice"])
+    loaded = load_sessions(tmp_path.glob("*.log"))
+    assert (loaded.covariates, loaded.source) == (["region"], "access.log")
+    assert [note.split()[2] for note in loaded.notes[:2]] == ["device", "month"]
+    assert "line 3 of access.log" in loaded.notes[2]
+
+
+def test_a_click_table_gets_areas_and_loses_its_cookies(write):
+    rows = "session,url,plan\nc00kie,https://x.example/a/1?u=jo,x\nc00kie,/b,x\nother,/a/2,y\n"
+    loaded = load_sessions(write(rows, "c.csv"), covariates=["Plan"], page=None, visitor="agent")
+    assert (loaded.sessions.to_lists(), loaded.covariates) == ([["a", "b"], ["a"]], ["plan"])
+    assert loaded.funnel is None
+    assert "c00kie" not in loaded.table.to_csv()
+    with pytest.raises(ValueError, match="'visitor' is for logs"):
+        load_sessions(write(rows, "c.csv"), visitor="login")
+
+
+def test_a_log_without_people_says_what_removed_its_lines(hit, write):
+    with pytest.raises(ValueError, match=r"access.log holds no page view .*error: 1"):
+        log_sessions(write([hit(status=404)]))
+    with pytest.raises(ValueError, match="no page view"):
+        log_sessions(write(["#Fields: date time cs-uri-stem"]))
