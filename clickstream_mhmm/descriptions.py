@@ -20,6 +20,7 @@ from .sequences import MISSING, Sequences, listed
 if TYPE_CHECKING:
     from .models import MHMM, MMM
 
+_LEAD_INS = {"region": "from", "device": "on", "month": "in"}
 _PATH_STEPS = 4
 _NOTABLE = 0.05  # the least excess over the site's share that is worth a mention
 
@@ -49,11 +50,15 @@ class Profile:
     traits: pd.DataFrame | None
 
     def _repr_markdown_(self) -> str:
+        heading = f"### Cluster {self.cluster}: {plain(self.name)}"
+        if not self.share:
+            return f"{heading}\n\nNo session belongs here."
         lines = {
             "Size": f"{self.share:.0%} of the sessions, {self.mean_clicks:.1f} clicks on average",
             "They view": _shares(self.areas, " of their clicks"),
             "They arrive at": _shares(self.entries),
-            "Typical paths": "; ".join(f"{plain(p)} ({s:.0%})" for p, s in self.paths.items()),
+            "Typical paths": "; ".join(f"{plain(p)} ({s:.0%})" for p, s in self.paths.items())
+            or "none stands out",
             "They leave from": _shares(self.exits),
         }
         if self.traits is not None:
@@ -62,11 +67,10 @@ class Profile:
             lines["How distinct"] = (
                 "no session is more likely to belong here than elsewhere"
                 if np.isnan(self.certainty)
-                else f"a session placed here belongs here with probability {self.certainty:.0%}"
-                " on average"
+                else f"about {self.certainty:.0%} of the sessions placed here belong here, by the model"
             )
         items = "\n".join(f"- **{label}:** {words}." for label, words in lines.items())
-        return f"### Cluster {self.cluster}: {plain(self.name)}\n\n{items}"
+        return f"{heading}\n\n{items}"
 
 
 def describe_profiles(
@@ -75,7 +79,7 @@ def describe_profiles(
     """A description of each cluster, shown as text in Jupyter; ``covariates`` say who they are."""
     posterior = model.predict_proba(sessions).to_numpy()
     weights = posterior * sessions.weights[:, None]
-    labels = pd.Index([*sessions.symbols, None], dtype=object)[sessions.codes]
+    labels = pd.Categorical.from_codes(sessions.codes, pd.Index(sessions.symbols))
     areas = _shares_by_cluster(labels, weights[sessions.session_of_click])
     entries = _shares_by_cluster(labels[sessions.offsets[:-1]], weights)
     exits = _shares_by_cluster(labels[sessions.offsets[1:] - 1], weights)
@@ -94,7 +98,7 @@ def describe_profiles(
                 areas=areas[k].sort_values(ascending=False),
                 entries=entries[k].sort_values(ascending=False),
                 exits=exits[k].sort_values(ascending=False),
-                paths=paths[k].nlargest(3),
+                paths=paths[k][paths[k] >= 0.005].nlargest(3),
                 traits=_traits(mixes, k, weight.sum()) if mixes and len(weights.T) > 1 else None,
             )
         )
@@ -113,7 +117,8 @@ def covariate_shares(sessions: Sequences, name: str, weights: NDArray[np.float64
 
 def _shares_by_cluster(labels: Any, weights: NDArray[np.float64]) -> pd.DataFrame:
     """The share of each label (rows) in each cluster and in ``"all"``, from (n, K) weights."""
-    totals = pd.DataFrame(weights).groupby(pd.Series(labels).array, observed=True).sum()
+    totals = pd.DataFrame(weights).groupby(pd.Categorical(labels), observed=True).sum()
+    totals.index = totals.index.astype(object)
     totals["all"] = totals.sum(axis=1)
     return (totals / totals.sum()).fillna(0.0)
 
@@ -159,7 +164,8 @@ def _who(traits: pd.DataFrame) -> str:
     if traits.empty:
         return "much like the site's other visitors"
     return "more often " + _in_words(
-        f"{plain(name)} {plain(level)} ({share:.0%}, against {overall:.0%} overall)"
+        f"{_LEAD_INS.get(name, f'with {plain(name)}')} {plain(level)} "
+        f"({share:.0%}, against {overall:.0%} overall)"
         for (name, level), share, overall in traits.itertuples()
     )
 

@@ -12,12 +12,13 @@ from matplotlib.figure import Figure
 
 from ..descriptions import covariate_shares
 from ..sequences import Sequences
-from .style import ACCENT, FAINT, WIDTH, ink_on, new_figure, short, styled, symbol_colours
+from .style import FAINT, INK, MUTED, WIDTH, ink_on, new_figure, short, styled, symbol_colours
 from .transitions import transition_heatmap
 
 if TYPE_CHECKING:
     from ..models import MHMM, MMM
 
+_NEUTRAL = "#8FA9BF"  # the colour of no area
 _MOST_BARS = 20
 _MOST_CLICKS = 30
 
@@ -27,10 +28,9 @@ def cluster_sizes(model: MHMM | MMM, sessions: Sequences) -> Figure:
     """Each cluster's share of the sessions, which count by their posterior probabilities."""
     counts = sessions.weights @ model.predict_proba(sessions).to_numpy()
     figure, axes = new_figure(height=0.5 + 0.32 * len(counts))
-    labels = [f"{count / counts.sum():.0%}  ({count:,.0f})" for count in counts]
-    _bars(axes, counts / counts.sum(), ACCENT, labels)
+    _bars(axes, counts / counts.sum(), _NEUTRAL, counts.max() / counts.sum())
+    axes.bar_label(axes.containers[0], [f"{n:,.0f}" for n in counts], padding=3, color=MUTED)
     axes.set_yticks(range(len(counts)), [f"Cluster {k}" for k in range(len(counts))])
-    axes.set(xlim=(0, 1.25 * counts.max() / counts.sum()), ylim=(len(counts) - 0.5, -0.5))
     axes.set_xlabel(f"Share of {counts.sum():,.0f} sessions")
     return figure
 
@@ -45,7 +45,7 @@ def covariate_mix(model: MHMM | MMM, sessions: Sequences, covariate: str) -> Fig
         pooled = shares[rare].sum().to_frame(f"{rare.sum()} others").T
         shares = pd.concat([shares[~rare].sort_values("all", ascending=False), pooled])
     overall = shares.pop("all")
-    figure, panels = _bar_panels(shares, ACCENT, overall)
+    figure, panels = _bar_panels(shares, _NEUTRAL, overall)
     figure.legend(panels[0].lines, ["all sessions"], loc="outside lower right", handletextpad=0)
     figure.suptitle(f"Share of each cluster's sessions, by {short(covariate)}", size=10)
     return figure
@@ -86,7 +86,7 @@ def session_posterior(model: MHMM, sessions: Sequences, position: int = 0) -> Fi
     heights = [0.6, *model.n_states]
     width = min(WIDTH, 3.2 + 0.45 * shown)
     figure, (top, *panels) = new_figure(
-        len(heights), 1, width, 1.1 + 0.24 * sum(heights), height_ratios=heights, sharex=True
+        len(heights), 1, width, 1.4 + 0.24 * sum(heights), height_ratios=heights, sharex=True
     )
     colours = symbol_colours(model.symbols)
     top.bar(range(shown), 1, 0.94, color=[colours.get(click, FAINT) for click in clicks[:shown]])
@@ -137,28 +137,19 @@ def _bar_panels(
     for axes in panels[table.shape[1] :]:
         axes.remove()
     for axes, (k, shares) in zip(panels, table.items(), strict=False):
-        ends = shares if marks is None else np.maximum(shares, marks)
-        _bars(axes, shares, colour, [f"{share:.0%}" for share in shares], ends)
+        _bars(axes, shares, colour, table.max(axis=None))
         if marks is not None:
-            axes.plot(marks, range(len(table)), "|", color="#E69F00", markersize=11, mew=1.6)
+            axes.plot(marks, range(len(table)), "|", color=INK, markersize=11, mew=1.3)
         axes.set_title(f"Cluster {k}")
     panels[0].set_yticks(range(len(table)), map(short, table.index))
-    panels[0].set(
-        xlim=(0, (1.1 + 0.07 * columns) * table.max(axis=None)), ylim=(len(table) - 0.5, -0.5)
-    )
     return figure, panels
 
 
-def _bars(
-    axes: Axes,
-    shares: Iterable[float],
-    colour: str | list[str],
-    labels: list[str],
-    ends: Iterable[float] | None = None,
-) -> None:
-    axes.barh(range(len(labels)), list(shares), 0.75, color=colour)
-    for row, (label, end) in enumerate(zip(labels, shares if ends is None else ends, strict=True)):
-        axes.annotate(label, (end, row), (3, 0), textcoords="offset points", va="center", size=8)
-    axes.set_xticks([])
-    axes.tick_params(length=0)
+def _bars(axes: Axes, shares: Iterable[float], colour: str | list[str], top: float) -> None:
+    """Bars with their values in a column before them, where no mark can be taken for one."""
+    for row, bar in enumerate(axes.barh(*zip(*enumerate(shares), strict=True), 0.75, color=colour)):
+        words, gap = f"{bar.get_width():.0%}", (-3, 0)
+        axes.annotate(words, (0, row), gap, textcoords="offset points", ha="right", va="center")
+    axes.set(xlim=(0, 1.25 * top), ylim=(row + 0.5, -0.5), xticks=[])
+    axes.tick_params(length=0, pad=34)
     axes.spines["bottom"].set_visible(False)
