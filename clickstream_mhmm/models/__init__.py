@@ -1,1 +1,5 @@
-"""."""
+"""Mixtures of Markov and hidden Markov models: inference, fitting and selection."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

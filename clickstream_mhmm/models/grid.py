@@ -1,0 +1,125 @@
+"""Fits of many structures that help each other: each starts from the fits of its neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from .corpus import Corpus
+from .kernels import em
+from .kernels.lanes import WIDTH
+from .mixture import Array
+from .parallel import in_parallel
+from .problem import Cluster, Problem, Starts, Structure
+from .search import Found, Search, Settings
+
+
+def _nested(small: Structure, large: Structure) -> bool:
+    """Whether one sorted structure is another less some states or clusters."""
+    pairs = zip(reversed(small), reversed(large), strict=False)
+    return small != large and len(small) <= len(large) and all(a <= b for a, b in pairs)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """One visit to one structure, with all that a distant worker needs for it."""
+
+    corpus: Corpus
+    structure: Structure
+    settings: Settings
+    rng: np.random.Generator
+    found: Found | None
+    sources: list[list[Cluster]]
+    nested: tuple[Structure, Array] | None = None
+
+    def search(self) -> Search:
+        return Search(self.corpus, self.structure, self.settings, self.rng)
+
+    def visit(self) -> Found:
+        search = self.search()
+        parts = [] if self.found else [search.random_starts(WIDTH if self.sources else 4 * WIDTH)]
+        if self.sources:
+            parts.append(search.moved_starts(self.sources, 3 * WIDTH))
+        return search.race(Starts.joined(parts)) | self.found
+
+    def deepen(self) -> Found:
+        return self.search().improve(self.found)
+
+    def polish(self) -> Found:
+        assert self.found
+        return self.search().polish(self.found)
+
+    def overtake(self) -> Found:
+        assert self.nested
+        search, (structure, point) = self.search(), self.nested
+        exact = search.embedded(Problem(self.corpus, structure), point)
+        fresh = search.race(search.moved_starts(self.sources, 2 * WIDTH))
+        return search.finish(exact) | search.polish(fresh) | self.found
+
+
+class Grid:
+    """The best starts found so far for each of some sorted structures."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        structures: Iterable[Structure],
+        settings: Settings,
+        rng: np.random.Generator,
+        executor: Any,
+        bar: Any,
+    ) -> None:
+        self.corpus, self.settings, self.rng = corpus, settings, rng
+        self.executor, self.bar = executor, bar
+        self.structures = sorted(structures, key=lambda s: (sum(s), s))
+        self.problems = {s: Problem(corpus, s, settings.prior) for s in self.structures}
+        inside = {s: {t for t in self.structures if _nested(t, s)} for s in self.structures}
+        self.below = {
+            s: sorted(ts.difference(*map(inside.__getitem__, ts))) for s, ts in inside.items()
+        }
+        self.above = {s: [t for t in inside if s in self.below[t]] for s in inside}
+        self.levels = [list(level) for _, level in groupby(self.structures, sum)]
+        self.found: dict[Structure, Found] = {}
+
+    def _job(self, structure: Structure, neighbours: Sequence[Structure] = (), **more: Any) -> _Job:
+        sources = [self.problems[s].split(self.found[s].vector(em.COUNTS)) for s in neighbours]
+        rng, found = self.rng.spawn(1)[0], self.found.get(structure)
+        return _Job(self.corpus, structure, self.settings, rng, found, sources, **more)
+
+    def _do(self, step: Callable[[_Job], Found], jobs: list[_Job], planned: bool = True) -> None:
+        self.bar.total += 0 if planned else len(jobs)
+        jobs.sort(key=lambda job: -self.problems[job.structure].work_per_step)
+        results = in_parallel(step, jobs, self.executor, self.bar)
+        self.found.update(zip((job.structure for job in jobs), results, strict=True))
+
+    def sweep(self) -> None:
+        """Grow each structure from those below it, shrink it from those above, and converge."""
+        self.bar.total = 2 * len(self.structures) + sum(map(bool, self.above.values()))
+        for level in self.levels:
+            self._do(_Job.visit, [self._job(s, self.below[s]) for s in level])
+        for level in reversed(self.levels):
+            self._do(_Job.visit, [self._job(s, self.above[s]) for s in level if self.above[s]])
+        self._do(_Job.polish, [self._job(s) for s in self.structures])
+
+    def deepen(self, structures: Iterable[Structure]) -> None:
+        """Give some structures the full search."""
+        self._do(_Job.deepen, [self._job(s) for s in structures], planned=False)
+
+    def restore_order(self) -> None:
+        """Make every structure at least as likely as each one that is nested in it."""
+
+        def likelihood(structure: Structure) -> float:
+            return self.found[structure].leaders.numbers[0, em.LOG_LIKELIHOOD]
+
+        for level in self.levels:
+            jobs = []
+            for structure in level:
+                best = max(self.below[structure], key=likelihood, default=structure)
+                if likelihood(best) > likelihood(structure):
+                    nested = best, self.found[best].vector(em.ACCEPTED)
+                    jobs.append(self._job(structure, [best], nested=nested))
+            self._do(_Job.overtake, jobs, planned=False)

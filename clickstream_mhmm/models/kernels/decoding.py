@@ -1,0 +1,92 @@
+"""Session-by-session recursions of one HMM, for results that are given click by click.
+
+``emitted`` is Bᵀ (R + 1, S). Its last row, which the code -1 of a missing click picks, is all ones.
+States of probability zero are skipped, so a Markov chain costs O(R) a click and not O(R²).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from . import kernel
+
+
+@kernel
+def forward(
+    codes: Any, offsets: Any, initial: Any, transition: Any, emitted: Any, filtered: Any, row: Any
+) -> Any:
+    """log P(session), (n,). Writes P(state | clicks so far) to ``filtered[row[click]]``."""
+    n = len(initial)
+    log_likelihood, predicted = np.zeros(len(offsets) - 1), np.empty(n)
+    for session in range(len(log_likelihood)):
+        product = 1.0
+        for i in range(n):
+            predicted[i] = initial[i]
+        for click in range(offsets[session], offsets[session + 1]):
+            here, code, total = row[click], codes[click], 0.0
+            for i in range(n):
+                filtered[here, i] = predicted[i] * emitted[code, i]
+                total += filtered[here, i]
+                predicted[i] = 0.0
+            if product * total < 1e-200:
+                log_likelihood[session] += np.log(product) + np.log(total)
+                product = 1.0
+            else:
+                product *= total
+            for i in range(n):
+                if filtered[here, i] > 0:
+                    alpha = filtered[here, i] = filtered[here, i] / total
+                    for j in range(n):
+                        predicted[j] += alpha * transition[i, j]
+        log_likelihood[session] += np.log(product)
+    return log_likelihood
+
+
+@kernel
+def smooth(offsets: Any, transition: Any, filtered: Any) -> None:
+    """Turn P(u_t | y_1..t) into P(u_t | y) in place.
+
+    P(u_t = i | y) = Σ_j P(u_t = i | u_t+1 = j, y_1..t) P(u_t+1 = j | y), which cannot overflow.
+    """
+    n = len(transition)
+    smoothed = np.empty(n)
+    for session in range(len(offsets) - 1):
+        for click in range(offsets[session + 1] - 2, offsets[session] - 1, -1):
+            smoothed[:] = 0.0
+            for j in range(n):
+                if filtered[click + 1, j] > 0:
+                    predicted = 0.0
+                    for i in range(n):
+                        predicted += filtered[click, i] * transition[i, j]
+                    for i in range(n):
+                        came_from = filtered[click, i] * transition[i, j] / predicted
+                        smoothed[i] += came_from * filtered[click + 1, j]
+            for i in range(n):
+                filtered[click, i] = smoothed[i]
+
+
+@kernel
+def viterbi(
+    codes: Any, offsets: Any, initial: Any, transition: Any, emitted: Any, longest: int
+) -> Any:
+    """max log P(path, session), (n,), and the paths, (n_clicks,), from logarithms of parameters."""
+    n = len(initial)
+    log_probability, paths = np.empty(len(offsets) - 1), np.zeros(len(codes), np.int32)
+    came_from, score, ahead = np.zeros((longest, n), np.int32), np.empty(n), np.empty(n)
+    for session in range(len(log_probability)):
+        start, length = offsets[session], offsets[session + 1] - offsets[session]
+        for i in range(n):
+            ahead[i] = initial[i]
+        for t in range(length):
+            for i in range(n):
+                score[i], ahead[i] = ahead[i] + emitted[codes[start + t], i], -np.inf
+            for i in range(n):
+                if score[i] > -np.inf:
+                    for j in range(n):
+                        if score[i] + transition[i, j] > ahead[j]:
+                            ahead[j], came_from[t, j] = score[i] + transition[i, j], i
+        state = np.argmax(score)
+        log_probability[session], paths[start + length - 1] = score[state], state
+        for t in range(length - 2, -1, -1):
+            paths[start + t] = state = came_from[t, state]
+    return log_probability, paths

@@ -1,0 +1,236 @@
+"""The E-step on a forest of prefixes: the log-likelihood and its gradient, for eight starts.
+
+At a node reached by token y, in a cluster with parameters (π, A, B),
+
+    alpha(i) = predicted_parent(i) B[i, y],    predicted(j) = Σ_i alpha(i) A[i, j],
+
+from predicted_root = π. The backward pass is the reverse-mode derivative of this, and an expected
+count is a parameter times its derivative. A cluster's parameters lie flat as π (S), A (S × S) and
+Bᵀ (tokens × S).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import helper, inlined
+from .lanes import (
+    LOG_2,
+    Lanes,
+    Pointer,
+    exponent,
+    fill,
+    if_above,
+    larger,
+    log,
+    pointer,
+    power_of_two,
+    registers,
+    smaller,
+    spread,
+)
+from .tree import Forest
+
+_SMALLEST = 1e-270  # a rescaled likelihood below this counts as zero
+_LARGEST = 1e280  # bounds the derivative at unreachable states, where it could grow to infinity
+
+
+class Work(NamedTuple):
+    """Scratch arrays, each with the lanes as its last axis; ``widest`` is the forest's."""
+
+    predicted: NDArray[np.float64]  # (all states × widest)
+    shifts: NDArray[np.float64]  # (K, widest) powers of two taken out of a rescaled node
+    end_values: NDArray[np.float64]  # (K, widest) P(session | cluster), then its derivative
+    derivative: NDArray[np.float64]  # (most states × widest) of `predicted`
+    spare: NDArray[np.float64]  # ((most states + 2)² + 3K)
+    prior: NDArray[np.float64]  # (patterns, K) P(cluster | covariates)
+    assigned: NDArray[np.float64]  # (patterns, K) expected sessions
+    cluster_entropy: NDArray[np.float64]  # (1,)
+
+
+@inlined
+def _forward(
+    n: int, local: Pointer, theta: Pointer, nodes: Any, ends: Any, buffers: tuple[Pointer, ...]
+) -> None:
+    predicted, shifts, end_values, _, _ = buffers
+    alpha, transition, emission = local, local + n, theta + (n + n * n)
+    for i in range(n * n):
+        transition[i] = theta[n + i]
+    for i in range(n):
+        predicted[i] = theta[i]
+    for node in range(1, len(nodes)):
+        parent = nodes[node, 0]
+        before, emitted = predicted + parent * n, emission + nodes[node, 1] * n
+        for i in range(n):
+            alpha[i] = before[i] * emitted[i]
+        if nodes[node, 2] == node:
+            total = spread(0.0)
+            for i in range(n):
+                total += alpha[i]
+            shifts[node] = shifts[nodes[parent, 2]] + exponent(total)
+            for i in range(n):
+                alpha[i] *= power_of_two(0.0 - exponent(total))
+        for j in range(n):
+            total = alpha[0] * transition[j]
+            for i in range(1, n):
+                total += alpha[i] * transition[i * n + j]
+            predicted[node * n + j] = total
+    for end in range(len(ends)):
+        before, emitted = predicted + ends[end, 0] * n, emission + ends[end, 1] * n
+        total = before[0] * emitted[0]
+        for i in range(1, n):
+            total += before[i] * emitted[i]
+        end_values[end] = total
+
+
+@inlined
+def _backward(
+    n: int, local: Pointer, theta: Pointer, nodes: Any, ends: Any, buffers: tuple[Pointer, ...]
+) -> None:
+    """Add to the gradient; ``derivative`` is all zero on entry and on return."""
+    predicted, shifts, end_values, derivative, gradient = buffers
+    after, d_transition = local, local + n
+    transition, emission, d_emission = theta + n, theta + (n + n * n), gradient + (n + n * n)
+    for i in range(n * n):
+        d_transition[i] = gradient[n + i]
+    for end in range(len(ends)):
+        before, token, seed = ends[end, 0] * n, ends[end, 1] * n, end_values[end]
+        for i in range(n):
+            d_emission[token + i] += seed * predicted[before + i]
+            derivative[before + i] += seed * emission[token + i]
+    for node in range(len(nodes) - 1, 0, -1):
+        parent = nodes[node, 0]
+        before, token = parent * n, nodes[node, 1] * n
+        for j in range(n):
+            after[j] = derivative[node * n + j]
+            derivative[node * n + j] = 0.0
+        if nodes[node, 2] == node:
+            factor = power_of_two(shifts[nodes[parent, 2]] - shifts[node])
+            for j in range(n):
+                after[j] = smaller(after[j] * factor, _LARGEST)
+        for i in range(n):
+            reached, emitted = predicted[before + i], emission[token + i]
+            alpha, beta = reached * emitted, transition[i * n] * after[0]
+            for j in range(1, n):
+                beta += transition[i * n + j] * after[j]
+            for j in range(n):
+                d_transition[i * n + j] += alpha * after[j]
+            d_emission[token + i] += beta * reached
+            derivative[before + i] += beta * emitted
+    for i in range(n * n):
+        gradient[n + i] = d_transition[i]
+    for i in range(n):
+        gradient[i] += derivative[i]
+        derivative[i] = 0.0
+
+
+def _for_each_size(sweep: Any) -> Any:
+    """Compile a sweep for each common number of states: a literal argument unrolls its loops."""
+
+    @helper
+    def dispatch(
+        n: int, spare: Pointer, theta: Pointer, nodes: Any, ends: Any, buffers: tuple[Pointer, ...]
+    ) -> None:
+        if n == 1:
+            sweep(1, registers(), theta, nodes, ends, buffers)
+        elif n == 2:
+            sweep(2, registers(), theta, nodes, ends, buffers)
+        elif n == 3:
+            sweep(3, registers(), theta, nodes, ends, buffers)
+        elif n == 4:
+            sweep(4, registers(), theta, nodes, ends, buffers)
+        elif n == 5:
+            sweep(5, registers(), theta, nodes, ends, buffers)
+        elif n == 6:
+            sweep(6, registers(), theta, nodes, ends, buffers)
+        else:
+            sweep(n, spare, theta, nodes, ends, buffers)
+
+    return dispatch
+
+
+_forward_sweep, _backward_sweep = _for_each_size(_forward), _for_each_size(_backward)
+
+
+@helper
+def _mix(forest: Forest, chunk: int, n_clusters: int, work: Work, with_entropy: bool) -> Lanes:
+    """Mix the clusters at a chunk's ends, and leave there d log L / d P(session | cluster)."""
+    root, first_end, stride = forest.chunks[chunk, 0], forest.chunks[chunk, 1], forest.widest
+    value = pointer(work.spare)
+    factor, seed = value + n_clusters, value + 2 * n_clusters
+    log_likelihood = spread(0.0)
+    for end in range(first_end, forest.chunks[chunk + 1, 1]):
+        end_values = pointer(work.end_values) + (end - first_end)
+        anchor = forest.nodes[root + forest.ends[end, 0], 2]
+        shifts, top = pointer(work.shifts) + anchor, spread(0.0)
+        for k in range(n_clusters):
+            value[k], factor[k], seed[k] = end_values[k * stride], 1.0, 0.0
+        if anchor:
+            top = spread(-1e300)
+            for k in range(n_clusters):
+                size = shifts[k * stride] + exponent(value[k])
+                top = if_above(value[k], _SMALLEST, larger(top, size), top)
+            for k in range(n_clusters):
+                factor[k] = if_above(value[k], _SMALLEST, power_of_two(shifts[k * stride] - top), 0)
+                value[k] *= factor[k]
+        for case in range(forest.ends[end, 2], forest.ends[end + 1, 2]):
+            row, weight = forest.case_pattern[case] * n_clusters, forest.case_weight[case]
+            prior, assigned = pointer(work.prior) + row, pointer(work.assigned) + row
+            total = spread(0.0)
+            for k in range(n_clusters):
+                total += prior[k] * value[k]
+            log_likelihood += weight * if_above(total, _SMALLEST, log(total) + top * LOG_2, -np.inf)
+            share = weight / larger(total, _SMALLEST)
+            for k in range(n_clusters):
+                seed[k] += share * prior[k]
+                assigned[k] += share * prior[k] * value[k]
+            if with_entropy:
+                for k in range(n_clusters):
+                    expected = share * prior[k] * value[k]
+                    pointer(work.cluster_entropy)[0] -= expected * log(expected * (1 / weight))
+        for k in range(n_clusters):
+            end_values[k * stride] = seed[k] * factor[k]
+    return log_likelihood
+
+
+@helper
+def expect(
+    forest: Forest,
+    n_states: Any,
+    blocks: Any,
+    theta: Pointer,
+    gradient: Pointer,
+    work: Work,
+    with_entropy: bool,
+) -> Lanes:
+    """The log-likelihood under ``work.prior``; fills ``gradient`` and ``work.assigned``.
+
+    Cluster ``k`` has its parameters from ``blocks[k]`` on, in ``theta`` and ``gradient`` alike.
+    """
+    n_clusters, stride, spare = len(n_states), forest.widest, pointer(work.spare)
+    fill(gradient, blocks[n_clusters], 0.0)
+    fill(pointer(work.assigned), len(work.assigned) * n_clusters, 0.0)
+    pointer(work.cluster_entropy)[0] = 0.0
+    log_likelihood = spread(0.0)
+    for chunk in range(len(forest.chunks) - 1):
+        nodes = forest.nodes[forest.chunks[chunk, 0] : forest.chunks[chunk + 1, 0]]
+        ends = forest.ends[forest.chunks[chunk, 1] : forest.chunks[chunk + 1, 1]]
+        for is_backward in False, True:
+            if is_backward:
+                log_likelihood += _mix(forest, chunk, n_clusters, work, with_entropy)
+            predicted = pointer(work.predicted)
+            for k in range(n_clusters):
+                buffers = (
+                    predicted,
+                    pointer(work.shifts) + k * stride,
+                    pointer(work.end_values) + k * stride,
+                    pointer(work.derivative),
+                    gradient + blocks[k],
+                )
+                if is_backward:
+                    _backward_sweep(n_states[k], spare, theta + blocks[k], nodes, ends, buffers)
+                else:
+                    _forward_sweep(n_states[k], spare, theta + blocks[k], nodes, ends, buffers)
+                predicted = predicted + n_states[k] * len(nodes)
+    return log_likelihood

@@ -1,0 +1,128 @@
+"""Sessions as prefix trees, so that a beginning that many share is computed once.
+
+Sorted sessions are cut into chunks, each a small tree of its own. A chunk's forward values fit in
+the processor's cache, and memory does not grow with the data.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import kernel
+
+CHUNK_NODES = 512
+_SORT_WORDS = 4  # sessions that still tie after so many 64-bit words merely share less
+
+
+class Forest(NamedTuple):
+    """A *node* is a proper prefix, an *end* a distinct session, a *case* an end with covariates.
+
+    Node and end numbers count from the start of their chunk, where node 0 is the empty prefix.
+    Within a chunk, nodes come by depth, so that neighbours do not wait for each other.
+    """
+
+    chunks: NDArray[np.int64]  # (n_chunks + 1, 2) first node and first end
+    nodes: NDArray[np.uint32]  # (n_nodes, 3) parent, token, nearest rescaled ancestor or itself
+    ends: NDArray[np.uint32]  # (n_ends + 1, 3) parent, token, first case
+    case_pattern: NDArray[np.uint32]  # (n_cases,) row of the design matrix
+    case_weight: NDArray[np.float64]  # (n_cases,)
+    widest: int  # the most nodes or ends in a chunk
+
+
+def build_forest(
+    tokens: NDArray[np.int32],
+    offsets: NDArray[np.int64],
+    patterns: NDArray[np.int64],
+    weights: NDArray[np.float64],
+    rescale_every: int,
+) -> Forest:
+    """Index sessions of tokens ≥ 0, given each one's covariate pattern and weight."""
+    bits = int(tokens.max() + 1).bit_length()
+    n_words = min(_SORT_WORDS, -(-int(np.diff(offsets).max()) // (63 // bits)))
+    keys = _sort_keys(tokens, offsets, bits, np.zeros((n_words, len(weights)), np.int64))
+    order = np.lexsort([patterns, *keys] if patterns.any() else keys)
+    chunks, nodes, depths, ends, case_pattern, case_weight = _grow(
+        tokens, offsets, patterns, weights, order[weights[order] > 0], rescale_every
+    )
+    sizes = np.diff(chunks, axis=0)
+    _order_by_depth(chunks, nodes, depths, ends)
+    return Forest(chunks, nodes, ends, case_pattern, case_weight, int(sizes.max()))
+
+
+@kernel
+def _sort_keys(tokens: Any, offsets: Any, bits: int, keys: Any) -> Any:
+    """Pack each session's first tokens into words, the most significant word last."""
+    per_word, n_words = 63 // bits, len(keys)
+    for session in range(len(offsets) - 1):
+        click = offsets[session]
+        for word in range(n_words):
+            for place in range(min(per_word, offsets[session + 1] - click)):
+                shift = bits * (per_word - 1 - place)
+                keys[n_words - 1 - word, session] |= (np.int64(tokens[click]) + 1) << shift
+                click += 1
+    return keys
+
+
+@kernel
+def _grow(
+    tokens: Any, offsets: Any, patterns: Any, weights: Any, order: Any, rescale_every: int
+) -> Any:
+    """Add sorted sessions one by one; each branches off the path of the one before."""
+    chunks = np.empty((len(order) + 1, 2), np.int64)
+    nodes, depths = np.empty((len(tokens), 3), np.uint32), np.empty(len(tokens), np.uint32)
+    ends = np.empty((len(order) + 1, 3), np.uint32)
+    case_pattern, case_weight = np.empty(len(order), np.uint32), np.empty(len(order))
+    path = np.empty(len(tokens), np.uint32)
+    n_chunks = n_nodes = n_ends = n_cases = root = first_end = last_start = last_length = 0
+    for session in order:
+        start, length = offsets[session], offsets[session + 1] - offsets[session]
+        shared = 0
+        while shared < min(length, last_length):
+            if tokens[start + shared] != tokens[last_start + shared]:
+                break
+            shared += 1
+        is_new = shared < max(length, last_length)
+        if is_new:
+            if n_chunks == 0 or max(n_nodes - root, n_ends - first_end) >= CHUNK_NODES:
+                root, first_end, shared = n_nodes, n_ends, 0
+                chunks[n_chunks, 0], chunks[n_chunks, 1] = root, first_end
+                nodes[root, 0] = nodes[root, 1] = nodes[root, 2] = depths[root] = path[0] = 0
+                n_chunks, n_nodes = n_chunks + 1, n_nodes + 1
+            for depth in range(max(0, min(shared, last_length - 1)) + 1, length):
+                parent, path[depth] = path[depth - 1], n_nodes - root
+                anchor = path[depth] if depth % rescale_every == 0 else nodes[root + parent, 2]
+                nodes[n_nodes, 0], nodes[n_nodes, 1] = parent, tokens[start + depth - 1]
+                nodes[n_nodes, 2], depths[n_nodes] = anchor, depth
+                n_nodes += 1
+            ends[n_ends, 0], ends[n_ends, 1] = path[length - 1], tokens[start + length - 1]
+            ends[n_ends, 2] = n_cases
+            n_ends += 1
+        if is_new or patterns[session] != case_pattern[n_cases - 1]:
+            case_pattern[n_cases], case_weight[n_cases] = patterns[session], 0.0
+            n_cases += 1
+        case_weight[n_cases - 1] += weights[session]
+        last_start, last_length = start, length
+    chunks[n_chunks, 0], chunks[n_chunks, 1], ends[n_ends, 2] = n_nodes, n_ends, n_cases
+    cases = case_pattern[:n_cases], case_weight[:n_cases]
+    return chunks[: n_chunks + 1], nodes[:n_nodes], depths, ends[: n_ends + 1], *cases
+
+
+@kernel
+def _order_by_depth(chunks: Any, nodes: Any, depths: Any, ends: Any) -> None:
+    """Renumber each chunk's nodes in place, by a counting sort."""
+    for chunk in range(len(chunks) - 1):
+        root, size = chunks[chunk, 0], chunks[chunk + 1, 0] - chunks[chunk, 0]
+        free, moved = np.zeros(size + 1, np.int64), np.empty(size, np.int64)
+        for node in range(size):
+            free[depths[root + node] + 1] += 1
+        for depth in range(size):
+            free[depth + 1] += free[depth]
+        old = nodes[root : root + size].copy()
+        for node in range(size):
+            moved[node] = free[depths[root + node]]
+            free[depths[root + node]] += 1
+            new = nodes[root + moved[node]]
+            new[0], new[1], new[2] = moved[old[node, 0]], old[node, 1], moved[old[node, 2]]
+        for end in range(chunks[chunk, 1], chunks[chunk + 1, 1]):
+            ends[end, 0] = moved[ends[end, 0]]

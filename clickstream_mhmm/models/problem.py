@@ -1,0 +1,271 @@
+"""A corpus with a model structure: parameters as flat vectors, and EM on many of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..sequences import Sequences
+from .corpus import RESCALE_EVERY, Corpus
+from .kernels import em
+from .kernels.estep import Work
+from .kernels.lanes import WIDTH, zeros
+from .kernels.logit import FLOOR
+from .mixture import Array, Entropy, Mixture, refuse_impossible
+from .parallel import in_parallel, stop_if_cancelled
+
+Structure: TypeAlias = tuple[int, ...]  # states in each cluster; all ones for Markov chains
+
+_WORK_PER_CALL = 2e8  # about a tenth of a second, after which an interrupt gets through
+_WORK_FOR_THREADS = 2e6
+_REPACK_EVERY = 40  # iterations, after which finished starts give up their lanes
+
+
+class Cluster(NamedTuple):
+    """One cluster's probabilities or expected counts."""
+
+    initial: Array  # (S,)
+    transition: Array  # (S, S)
+    emission: Array  # (S, free tokens)
+
+    def keeping(self, states: NDArray[Any]) -> Cluster:
+        """A copy with some of the states, in the given order."""
+        transition = self.transition[states][:, states]
+        return Cluster(self.initial[states], transition, self.emission[states])
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Symmetric Dirichlet concentrations for each row; 1 is flat, which is maximum likelihood."""
+
+    initial: float = 1.0
+    transition: float = 1.0
+    emission: float = 1.0
+
+
+@dataclass
+class Starts:
+    """EM runs under way; see ``em.advance`` for the parts."""
+
+    vectors: Array  # (n, N_VECTORS, P)
+    numbers: Array  # (n, N_NUMBERS)
+    origins: NDArray[Any]  # (n,) how each was made
+
+    @classmethod
+    def at(cls, points: Array, origins: str | Sequence[str]) -> Starts:
+        numbers = np.zeros((len(points), em.N_NUMBERS))
+        numbers[:, [em.OBJECTIVE, em.LOG_LIKELIHOOD, em.ITERATIONS]] = -np.inf, -np.inf, -1
+        labels = np.empty(len(points), object)
+        labels[:] = origins
+        return cls(np.repeat(points[:, None], em.N_VECTORS, axis=1), numbers, labels)
+
+    @classmethod
+    def joined(cls, parts: Iterable[Starts]) -> Starts:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Any) -> Starts:
+        return Starts(self.vectors[rows].copy(), self.numbers[rows].copy(), self.origins[rows])
+
+    @property
+    def objective(self) -> Array:
+        return self.numbers[:, em.OBJECTIVE]
+
+    def converged(self, accelerate: bool) -> NDArray[np.bool_]:
+        return self.numbers[:, em.QUIET] >= (em.PATIENCE if accelerate else 1)
+
+    def ranked(self) -> Starts:
+        return self[np.argsort(-self.objective, kind="stable")]
+
+
+class Problem:
+    """Fitting one structure to one corpus."""
+
+    def __init__(self, corpus: Corpus, structure: Structure, prior: Prior | None = None) -> None:
+        self.corpus, self.structure, self.prior = corpus, structure, prior or Prior()
+        sizes = [s * (1 + s + corpus.n_tokens) for s in structure]
+        self.blocks = np.cumsum([0, *sizes])
+        self.n_probabilities = int(self.blocks[-1])
+        self.size = self.n_probabilities + len(structure) * corpus.patterns.n_columns
+        self.work_per_step = self.size * 20 + len(structure) * len(corpus.forest.case_weight) * 4
+        self.work_per_step += len(corpus.forest.nodes) * sum(s * s + 4 for s in structure)
+        self.work_per_step += (self.size - self.n_probabilities) ** 3 // 10
+
+    def split(self, vector: NDArray[Any]) -> list[Cluster]:
+        """Views of each cluster's part of a flat vector."""
+        clusters, n_free = [], self.corpus.n_free
+        for start, end, s in zip(self.blocks, self.blocks[1:], self.structure, strict=False):
+            table = vector[start:end].reshape(-1, s)
+            clusters.append(Cluster(table[0], table[1 : 1 + s], table[1 + s :][:n_free].T))
+        return clusters
+
+    def join(self, clusters: Sequence[Cluster], gamma: Any = 0.0, rest: float = 1.0) -> Array:
+        """The flat vector of these clusters and (K, columns) coefficients."""
+        vector = np.full(self.size, rest)
+        for views, cluster in zip(self.split(vector), clusters, strict=True):
+            views.initial[:], views.transition[:], views.emission[:] = cluster
+        self.gamma(vector)[:] = gamma
+        return vector
+
+    def gamma(self, vector: Array) -> Array:
+        """A view of the membership coefficients, (..., K, columns)."""
+        return vector[..., self.n_probabilities :].reshape(
+            *vector.shape[:-1], len(self.structure), -1
+        )
+
+    @cached_property
+    def layout(self) -> em.Layout:
+        corpus, prior = self.corpus, self.prior
+        # A row is numbered by its first entry. Tokens for missing clicks are rows of their own.
+        rows, pseudocounts = np.arange(self.n_probabilities), np.zeros(self.n_probabilities)
+        origin = corpus.cells // corpus.n_symbols
+        for row, extra in zip(self.split(rows), self.split(pseudocounts), strict=True):
+            row.initial[:], row.transition[:] = row.initial[0], row.transition[:, :1]
+            if corpus.hidden:
+                row.emission[:] = row.emission[:, :1]
+                extra.initial[:], extra.transition[:] = prior.initial - 1, prior.transition - 1
+                extra.emission[:] = prior.emission - 1
+            else:
+                row.emission[:] = row.emission[:, np.searchsorted(origin, origin)]
+                is_first = origin == corpus.n_symbols
+                extra.emission[:] = np.where(is_first, prior.initial, prior.transition) - 1
+        states, rows = np.array(self.structure), rows.astype(np.uint32)
+        return em.Layout(states, self.blocks, rows, pseudocounts, corpus.gaps, corpus.n_symbols)
+
+    def row_totals(self, vectors: Array) -> Array:
+        """For each probability of (n, P) vectors, the sum of its row."""
+        rows = self.layout.rows + self.n_probabilities * np.arange(len(vectors))[:, None]
+        return np.bincount(rows.ravel(), vectors[:, : self.n_probabilities].ravel())[rows]
+
+    def normalised(self, vectors: Array) -> Array:
+        """(n, P) vectors whose rows sum to 1, in place."""
+        vectors[:, : self.n_probabilities] /= self.row_totals(vectors)
+        return vectors
+
+    def clusters_of(self, model: Mixture) -> list[Cluster]:
+        if model.hidden:
+            return list(map(Cluster, model.initial, model.transition, model.emission))
+        return [
+            Cluster(np.ones(1), np.ones((1, 1)), np.append(a, initial)[None, self.corpus.cells])
+            for initial, a in zip(model.initial, model.transition, strict=True)
+        ]
+
+    def chain_of(self, cluster: Cluster) -> Cluster:
+        """A one-state cluster as the Markov chain that it stands for."""
+        n = self.corpus.n_symbols
+        table = np.full((n + 1, n), FLOOR)
+        table.flat[self.corpus.cells] = cluster.emission[0]
+        table /= table.sum(axis=1, keepdims=True)
+        return Cluster(table[n], table[:n], np.eye(n))
+
+    def advance(self, starts: Starts, rows: NDArray[Any], rules: em.Rules) -> Work:
+        """Run the kernel on up to WIDTH of the starts, in place."""
+        corpus, n_clusters, most = self.corpus, len(self.structure), max(self.structure)
+        widest, n_patterns = corpus.forest.widest, len(corpus.patterns.sessions)
+        work = Work(
+            zeros(sum(self.structure) * widest),
+            zeros(n_clusters, widest),
+            zeros(n_clusters, widest),
+            zeros(most * widest),
+            zeros((most + 2) ** 2 + 3 * n_clusters),
+            zeros(n_patterns, n_clusters),
+            zeros(n_patterns, n_clusters),
+            zeros(1),
+        )
+        for_gaps = 2 * corpus.n_symbols * (int(corpus.gaps[:, 1].max(initial=0)) + 1)
+        spare = max(self.size, for_gaps, (self.size - self.n_probabilities + 1) ** 2)
+        lanes = np.resize(rows, WIDTH)
+        vectors, numbers = zeros(em.N_VECTORS, self.size), starts.numbers[lanes].T.copy()
+        vectors[:] = starts.vectors[lanes].transpose(1, 2, 0)
+        scratch = zeros(2 + 2 * self.size + spare)
+        em.advance(
+            corpus.forest, corpus.patterns, self.layout, rules, vectors, numbers, work, scratch
+        )
+        starts.vectors[rows] = vectors[..., : len(rows)].transpose(2, 0, 1)
+        starts.numbers[rows] = numbers.T[: len(rows)]
+        return work
+
+    def run(
+        self, starts: Starts, max_iter: int, tol: float, accelerate: bool = True, bar: Any = None
+    ) -> Starts:
+        """Take each start on, in place, until it converges or has had ``max_iter`` iterations."""
+        min_gain = tol * self.corpus.n_observed if tol else -np.inf
+        numbers = starts.numbers
+        numbers[:, em.QUIET] = 0
+        numbers[:, em.RUNNING] = numbers[:, em.ITERATIONS] < max_iter
+        while (live := np.flatnonzero(numbers[:, em.RUNNING])).size:
+            before = numbers[:, em.ITERATIONS].sum()
+            batches = [live[i : i + WIDTH] for i in range(0, len(live), WIDTH)]
+            n_steps = max(1, int(_WORK_PER_CALL / self.work_per_step))
+            if len(batches) > 1 and tol:
+                n_steps = min(n_steps, _REPACK_EVERY)
+            rules = em.Rules(n_steps, max_iter, float(min_gain), bool(accelerate), False)
+
+            def run_batch(rows: NDArray[Any], rules: em.Rules = rules) -> None:
+                stop_if_cancelled()
+                self.advance(starts, rows, rules)
+
+            if min(n_steps, max_iter) * self.work_per_step < _WORK_FOR_THREADS:
+                list(map(run_batch, batches))
+            else:
+                in_parallel(run_batch, batches)
+            if bar is not None:
+                bar.update(int(numbers[:, em.ITERATIONS].sum() - before))
+        return starts
+
+    def evaluate(self, points: Array, with_entropy: bool = False) -> tuple[Starts, Work]:
+        """One E-step at each of up to WIDTH points."""
+        starts = Starts.at(points, "")
+        starts.numbers[:, em.RUNNING] = 1
+        rules = em.Rules(1, 0, 0.0, False, with_entropy)
+        return starts, self.advance(starts, np.arange(len(points)), rules)
+
+    def counts_at(self, point: Array) -> list[Cluster]:
+        return self.split(self.evaluate(point[None])[0].vectors[0, em.COUNTS])
+
+    def entropy(self, point: Array) -> Entropy | None:
+        """Both entropies from one E-step, or None if the likelihood is zero.
+
+        H(C, U | y) = log P(y) - E[log P(y, C, U) | y], and that expectation is the sum of expected
+        counts times log-probabilities.
+        """
+        starts, work = self.evaluate(point[None], with_entropy=True)
+        log_likelihood = starts.numbers[0, em.LOG_LIKELIHOOD]
+        if log_likelihood == -np.inf:
+            return None
+        end = self.n_probabilities
+        counts = np.append(starts.vectors[0, em.COUNTS, :end], work.assigned[..., 0])
+        chances = np.append(point[:end], work.prior[..., 0])
+        joint = log_likelihood - (counts[counts > 0] * np.log(chances[counts > 0])).sum()
+        cluster = max(0.0, float(work.cluster_entropy[0, 0])) * (len(self.structure) > 1)
+        is_observed = not len(self.corpus.gaps) and max(self.structure) == 1
+        return Entropy(cluster, 0.0 if is_observed else max(0.0, float(joint - cluster)))
+
+
+def structure_of(model: Mixture) -> Structure:
+    return model.n_states if model.hidden else (1,) * model.n_clusters
+
+
+def entropy(model: Mixture, sessions: Sequences) -> Entropy:
+    """Both entropies of any sessions under any model."""
+    sessions = sessions.with_symbols(model.symbols)
+    if not sessions.weights.any():
+        return Entropy(0.0, 0.0)
+    # The log-priors themselves serve as the design, with the identity as coefficients.
+    pattern, log_prior = model.pattern_log_priors(sessions.covariates)
+    for rescale_every in RESCALE_EVERY, 1:
+        matrix = np.maximum(log_prior, -800)
+        corpus = Corpus(sessions, model.hidden, pattern, matrix, rescale_every=rescale_every)
+        problem = Problem(corpus, structure_of(model))
+        point = problem.join(problem.clusters_of(model), np.eye(model.n_clusters))
+        if (found := problem.entropy(point)) is not None:
+            return found
+    refuse_impossible(sessions, model.score_samples(sessions))
+    raise FloatingPointError("A click's probability is below 1e-270. Raise the model's tiny ones.")

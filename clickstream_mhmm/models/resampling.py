@@ -1,0 +1,180 @@
+"""Refits on resampled sessions: the bootstrap, and cross-validation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..sequences import Sequences
+from .fit import Fit
+from .fitting import Setup, whole_numbers
+from .kernels.lanes import WIDTH
+from .mixture import Array, Mixture
+from .parallel import in_parallel, progress_bar
+from .problem import Cluster, Prior, Starts, structure_of
+from .search import Search, Settings
+from .summary import Summary
+
+_REFIT_TOL = 1e-8
+_FOLD_PRIOR = Prior(1.1, 1.1, 1.1)  # so that one step unseen in training cannot decide a score
+
+
+def _refit(fit: Fit, weights: Array, settings: Settings, rng: Any = None) -> Mixture:
+    """EM from the fit under other weights; with ``rng``, from rearrangements of it as well."""
+    model, sessions = fit.model, fit.sessions.with_weights(weights)
+    every_cell = fit.setup.corpus.n_free == (len(model.symbols) + 1) * len(model.symbols)
+    setup = Setup(sessions, model.hidden, model.design, settings, every_cell)
+    search = Search(setup.corpus, structure_of(model), settings, np.random.default_rng(rng))
+    problem = search.problem
+    point = setup.point_of(problem, model)
+    # A probability that EM has taken to its floor would need many iterations to come back.
+    opened = np.where(point > 0, point + 1e-4, 0)
+    problem.gamma(opened)[:] = problem.gamma(point)
+    starts = Starts.at(problem.normalised(opened[None]), "fit")
+    if rng is not None:
+        search.allowed = np.where(np.arange(problem.size) < problem.n_probabilities, point > 0, 1.0)
+        counts = problem.counts_at(point)
+        starts = Starts.joined([starts, search.moved_starts([counts], WIDTH - 1)])
+    return setup.fit_of(problem, search.finish(starts), reorder=False).model
+
+
+def _aligned(model: Mixture, original: Mixture, overlap: Array) -> tuple[Mixture, Array]:
+    """The model with the original's labels, and which of its clusters each original one is."""
+    from scipy.optimize import linear_sum_assignment
+
+    other_size = np.not_equal.outer(original.n_states, model.n_states)
+    order = linear_sum_assignment(np.where(other_size, np.inf, -overlap))[1]
+    clusters = []
+    for k, match in enumerate(order):
+        cluster = Cluster(model.initial[match], model.transition[match], model.emission[match])
+        if model.hidden:
+            distance = abs(original.emission[k][:, None] - cluster.emission).sum(axis=2)
+            cluster = cluster.keeping(linear_sum_assignment(distance)[1])
+        clusters.append(cluster)
+    changes = dict(zip(Cluster._fields, zip(*clusters, strict=True), strict=True))
+    changes |= {
+        "cluster_weights": model.cluster_weights[order],
+        "coefficients": model.logits[:, order],
+    }
+    return type(model)(**{k: changes.get(k, v) for k, v in model.arguments().items()}), order
+
+
+def _flat(model: Mixture) -> Array:
+    parts = [model.cluster_weights, model.coefficients.to_numpy().T[1:]]
+    for k in model.clusters:
+        parts += [model.initial[k], model.transition[k], *[model.emission[k]] * model.hidden]
+    return np.concatenate([part.ravel() for part in parts])
+
+
+def _labels(model: Mixture) -> pd.MultiIndex:
+    """The labels of ``_flat``."""
+    labels: list[tuple[Any, ...]] = [("weight", k, "", "") for k in model.clusters]
+    labels += [
+        ("coefficient", k, term, "") for k in model.clusters[1:] for term in model.design.columns
+    ]
+    for k in model.clusters:
+        states = model.tables(k).initial.index
+        labels += [("initial", k, state, "") for state in states]
+        labels += [("transition", k, a, b) for a in states for b in states]
+        labels += [("emission", k, a, b) for a in states for b in model.symbols if model.hidden]
+    return pd.MultiIndex.from_tuples(labels, names=["parameter", "cluster", "row", "column"])
+
+
+def _shares_of(sessions: Sequences) -> tuple[Array, Array]:
+    """How many draws each session stands for, and the weight of one draw.
+
+    Whole weights are frequencies; any others are survey weights, which travel with a session.
+    """
+    weights = sessions.weights
+    return (
+        (weights, np.ones(len(weights)))
+        if (weights % 1 == 0).all()
+        else (1.0 * (weights > 0), weights)
+    )
+
+
+def _replicate(fit: Fit, labels: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    units, weight = _shares_of(fit.sessions)
+    weights = weight * rng.multinomial(round(units.sum()), units / units.sum())
+    settings = replace(
+        fit.setup.settings, accelerate=True, tol=max(fit.setup.settings.tol, _REFIT_TOL)
+    )
+    model, n = _refit(fit, weights, settings, rng), fit.model.n_clusters
+    counted = fit.sessions[fit.sessions.weights > 0]
+    pairs = labels * n + model.predict(counted).to_numpy()
+    both = np.bincount(pairs, counted.weights, n * n).reshape(n, n)
+    either = both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both
+    jaccard = both / np.where(either > 0, either, 1)
+    model, order = _aligned(model, fit.model, jaccard)
+    return _flat(model), jaccard[np.arange(n), order]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap:
+    """Percentile intervals of every parameter (``table``), and the ``replicates`` behind them.
+
+    ``stability`` is each cluster's mean Jaccard overlap with its match in the refits: near 1 for a
+    cluster that always comes back, and under about 0.6 for one that dissolves.
+    """
+
+    table: pd.DataFrame
+    replicates: pd.DataFrame
+    stability: pd.Series
+
+    def _summary(self) -> Summary:
+        tables = {"Stability": self.stability.to_frame(), "Parameters": self.table}
+        return Summary((f"Bootstrap of {self.replicates.shape[1]} resamples",), tables)
+
+    def __repr__(self) -> str:
+        return repr(self._summary())
+
+    def _repr_html_(self) -> str:
+        return self._summary()._repr_html_()
+
+
+def bootstrap(
+    fit: Fit,
+    n_resamples: int = 200,
+    *,
+    level: float = 0.95,
+    random_state: Any = 0,
+    executor: Any = None,
+    progress: bool = True,
+) -> Bootstrap:
+    """Resample whole sessions, refit, and match each refit's clusters and states to the fit's."""
+    if not 0 < level < 1:
+        raise ValueError(f"level lies between 0 and 1, such as 0.95; got {level!r}.")
+    streams = np.random.default_rng(random_state).spawn(
+        *whole_numbers("n_resamples", [n_resamples], 2)
+    )
+    labels = fit.model.predict(fit.sessions[fit.sessions.weights > 0]).to_numpy()
+    with progress_bar("Bootstrap", n_resamples, progress, "refits") as bar:
+        results = in_parallel(partial(_replicate, fit, labels), streams, executor, bar)
+    values, overlaps = map(np.array, zip(*results, strict=True))
+    lower, upper = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    columns = {"estimate": _flat(fit.model), "standard_error": values.std(axis=0, ddof=1)}
+    index = _labels(fit.model)
+    return Bootstrap(
+        pd.DataFrame(columns | {"lower": lower, "upper": upper}, index),
+        pd.DataFrame(values.T, index).rename_axis(columns="resample"),
+        pd.Series(overlaps.mean(axis=0), fit.model.clusters, name="stability"),
+    )
+
+
+def cross_validate(fit: Fit, n_folds: int = 5, random_state: Any = 0) -> float:
+    """The log-likelihood of all sessions, each under a refit that started from ``fit`` without it."""
+    units, weight = _shares_of(fit.sessions)
+    n_folds = whole_numbers("n_folds", [n_folds], 2)[0]
+    rng, prior = np.random.default_rng(random_state), fit.setup.settings.prior
+    folds = rng.multinomial(units.astype(int), [1 / n_folds] * n_folds).T * weight
+    settings = Settings(100, 10 * _REFIT_TOL, prior=_FOLD_PRIOR if prior == Prior() else prior)
+
+    def score(held_out: Array) -> float:
+        model = _refit(fit, fit.sessions.weights - held_out, settings)
+        return model.score(fit.sessions.with_weights(held_out)[held_out > 0])
+
+    return sum(in_parallel(score, list(folds)))

@@ -1,0 +1,194 @@
+"""The search for one structure's best fit.
+
+Few random starts reach the optimum, but most local optima are a move away from a better one. So a
+race of random starts gives a first fit, and races of rearranged fits go on until they stop paying.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .corpus import Corpus
+from .kernels import em
+from .kernels.lanes import WIDTH
+from .kernels.logit import FLOOR
+from .mixture import Array
+from .moves import Mover
+from .parallel import in_parallel
+from .problem import Cluster, Prior, Problem, Starts, Structure
+
+AGREEMENT = 1.0  # nats from the best within which a start counts as having reached it
+
+_FIELD = 4 * WIDTH  # starts in a race
+_HEAT, _FINAL, _RACE_TOL = 12, 50, 1e-7  # iterations for all of a field, and for its best WIDTH
+_PATIENCE, _MOST_ROUNDS, _PROGRESS = 3, 25, 0.1
+_OPENING = 0.03  # the share of flat probability in a start; EM is slow to leave a boundary
+
+
+@dataclass(frozen=True)
+class Settings:
+    max_iter: int
+    tol: float
+    accelerate: bool = True
+    prior: Prior = field(default_factory=Prior)
+
+
+@dataclass(frozen=True)
+class Found:
+    """The leading starts of a structure, best first, and a record of the ones that dropped out."""
+
+    leaders: Starts
+    dropped: tuple[Starts, ...] = ()
+
+    @classmethod
+    def among(cls, starts: Starts, dropped: tuple[Starts, ...] = ()) -> Found:
+        ranked = starts.ranked()
+        record = Starts(
+            ranked.vectors[WIDTH:, :0].copy(), ranked.numbers[WIDTH:], ranked.origins[WIDTH:]
+        )
+        return cls(ranked[:WIDTH], (*dropped, record))
+
+    def __or__(self, other: Found | None) -> Found:
+        if other is None:
+            return self
+        return Found.among(
+            Starts.joined([self.leaders, other.leaders]), other.dropped + self.dropped
+        )
+
+    @property
+    def objective(self) -> float:
+        return float(self.leaders.objective[0])
+
+    def vector(self, which: int, rank: int = 0) -> Array:
+        return self.leaders.vectors[min(rank, len(self.leaders) - 1), which]
+
+    def table(self, accelerate: bool) -> pd.DataFrame:
+        """A row a start, best first."""
+        parts = self.leaders, *self.dropped
+        numbers = np.concatenate([part.numbers for part in parts])
+        table = pd.DataFrame(
+            {
+                "origin": np.concatenate([part.origins for part in parts]),
+                "iterations": numbers[:, em.ITERATIONS].astype(int),
+                "log_likelihood": numbers[:, em.LOG_LIKELIHOOD],
+                "converged": np.concatenate([part.converged(accelerate) for part in parts]),
+                "agrees": numbers[:, em.OBJECTIVE] >= self.objective - AGREEMENT,
+            }
+        )
+        order = np.argsort(-numbers[:, em.OBJECTIVE], kind="stable")
+        return table.iloc[order].reset_index(drop=True).rename_axis("start")
+
+
+class Search:
+    """Makes and races starts for one structure. ``allowed`` is 0 at structural zeros, else 1."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        structure: Structure,
+        settings: Settings,
+        rng: np.random.Generator,
+        allowed: Array | float = 1.0,
+        bar: Any = None,
+    ) -> None:
+        self.problem, self.settings = Problem(corpus, structure, settings.prior), settings
+        self.mover, self.allowed, self.bar = Mover(corpus.token_shares, rng), allowed, bar
+
+    def _starts(self, proposals: Sequence[tuple[list[Cluster], str]]) -> Starts:
+        problem = self.problem
+        flat = Cluster(np.ones(1), np.ones(1), problem.corpus.token_shares)
+        points = [problem.join(clusters) for clusters, _ in proposals]
+        shares = problem.normalised(
+            np.array([*points, problem.join([flat] * len(problem.structure))]) + 1e-9
+        )
+        points = problem.normalised(
+            ((1 - _OPENING) * shares[:-1] + _OPENING * shares[-1]) * self.allowed
+        )
+        sizes = np.array([[c.initial.sum() + 1e-9 for c in clusters] for clusters, _ in proposals])
+        gamma = problem.gamma(points)
+        gamma[:] = 0
+        gamma[..., 0] = np.log(sizes / sizes.sum(axis=1, keepdims=True) + _OPENING)
+        return Starts.at(points, [origin for _, origin in proposals])
+
+    def random_starts(self, n: int) -> Starts:
+        structure, draw = self.problem.structure, self.mover.random_cluster
+        return self._starts([([draw(s, 1.0) for s in structure], "random") for _ in range(n)])
+
+    def moved_starts(self, sources: Sequence[list[Cluster]], n: int) -> Starts:
+        """Rearrangements of other fits' expected counts, which take turns."""
+        structure, propose = self.problem.structure, self.mover.propose
+        return self._starts([propose(sources[i % len(sources)], structure) for i in range(n)])
+
+    def _run(self, starts: Starts, max_iter: int, tol: float) -> Starts:
+        max_iter, accelerate = min(max_iter, self.settings.max_iter), self.settings.accelerate
+        return self.problem.run(starts, max_iter, tol, accelerate, self.bar)
+
+    def race(self, starts: Starts) -> Found:
+        """Successive halving: a few iterations for all, and more for the best."""
+        tol = max(self.settings.tol, _RACE_TOL)
+        found = Found.among(self._run(starts, _HEAT, tol))
+        return Found.among(self._run(found.leaders, _FINAL, tol), found.dropped)
+
+    def finish(self, starts: Starts, dropped: tuple[Starts, ...] = ()) -> Found:
+        """Run every start until it converges."""
+        return Found.among(self._run(starts, self.settings.max_iter, self.settings.tol), dropped)
+
+    def polish(self, found: Found) -> Found:
+        return self.finish(found.leaders, found.dropped)
+
+    def counts(self, found: Found, rank: int = 0) -> list[Cluster]:
+        return self.problem.split(found.vector(em.COUNTS, rank))
+
+    def _branch(self, structure: Structure | None = None) -> Search:
+        """A search with its own random stream, so that threads cannot change the result."""
+        rng, allowed = self.mover.rng.spawn(1)[0], 1.0 if structure else self.allowed
+        structure = structure or self.problem.structure
+        return Search(self.problem.corpus, structure, self.settings, rng, allowed, self.bar)
+
+    def _rearrange(self, found: Found) -> Found:
+        return self.race(self.moved_starts([self.counts(found)], _FIELD))
+
+    def _detour(self, found: Found) -> Found:
+        """Fit one cluster more, then take one away: two easy choices in place of a hard one."""
+        structure = self.problem.structure
+        larger = self._branch((*structure, int(self.mover.rng.choice(structure))))
+        above = larger.race(larger.moved_starts([self.counts(found)], WIDTH))
+        return self.race(self.moved_starts([larger.counts(above, i) for i in (0, 0, 1, 2)], _FIELD))
+
+    def improve(self, found: Found | None = None) -> Found:
+        """The full search, from what has been found so far or from random starts."""
+        if self.problem.structure == (1,):
+            return self.polish(found) if found else self.finish(self.random_starts(1))
+        found, idle = found or self.race(self.random_starts(2 * _FIELD)), 0
+        for _ in range(_MOST_ROUNDS):
+            jobs = [(step, self._branch(), found) for step in (Search._rearrange, Search._detour)]
+            first, second = in_parallel(lambda job: job[0](*job[1:]), jobs)
+            before, found = found.objective, found | first | second
+            idle = 0 if found.objective > before + _PROGRESS else idle + 1
+            if idle == _PATIENCE:
+                break
+            if idle == 0:
+                # Otherwise a start that merely ran on would pass for progress.
+                leaders = self._run(found.leaders, 4 * _FINAL, max(self.settings.tol, _RACE_TOL))
+                found = Found.among(leaders, found.dropped)
+        return self.polish(found)
+
+    def embedded(self, smaller: Problem, point: Array) -> Starts:
+        """The fit of a nested structure as a start with the same likelihood; both are sorted."""
+        problem, shares = self.problem, self.problem.corpus.token_shares
+        vector = problem.join(
+            [Cluster(np.full(1, FLOOR), np.full(1, FLOOR), shares)] * len(problem.structure)
+        )
+        n_new = len(problem.structure) - len(smaller.structure)
+        for views, cluster in zip(problem.split(vector)[n_new:], smaller.split(point), strict=True):
+            s = len(cluster.initial)
+            views.initial[:s], views.transition[:s, :s], views.emission[:s] = cluster
+        gamma = problem.gamma(vector)
+        gamma[n_new:], gamma[:n_new] = smaller.gamma(point), smaller.gamma(point)[0]
+        gamma[:n_new, 0] += np.log(FLOOR)
+        return Starts.at(problem.normalised(vector[None]), "smaller model")

@@ -1,0 +1,219 @@
+"""Choosing the numbers of clusters and states over a grid of candidates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations_with_replacement
+from math import comb
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..sequences import Sequences, listed
+from .criteria import CRITERIA
+from .fit import Fit
+from .fitting import MAX_ITER, Setup, checked_settings, whole_numbers
+from .grid import Grid
+from .parallel import progress_bar
+from .problem import Structure
+from .resampling import bootstrap
+from .summary import Summary
+
+DEFAULT_CRITERION = "BIC"
+MAX_CANDIDATES = 1000
+GRID_TOL = 1e-8
+_CONTENDERS = 2
+
+
+class _Fits(dict[Any, Fit]):
+    """Fits by their numbers of states, in any order; for Markov chains, by number of clusters."""
+
+    def __missing__(self, key: Any) -> Fit:
+        if isinstance(key, Iterable) and tuple(sorted(key)) in self:
+            return self[tuple(sorted(key))]
+        raise KeyError(f"{key!r} is not among the candidates.")
+
+
+def _criterion_named(name: str) -> str:
+    known = {known.lower(): known for known in CRITERIA}
+    if str(name).lower() not in known:
+        raise ValueError(f"There is no criterion {name!r}. Choose from {listed(CRITERIA)}.")
+    return known[name.lower()]
+
+
+def fit_record(fit: Fit) -> dict[str, Any]:
+    """A fit as one row of a table."""
+    return {
+        "n_clusters": fit.model.n_clusters,
+        "n_states": tuple(sorted(fit.model.n_states)),
+        "log_likelihood": fit.log_likelihood,
+        "df": fit.df,
+        **fit.criteria,
+        "cluster_entropy": fit.entropy.cluster,
+        "state_entropy": fit.entropy.state,
+        "converged": fit.converged,
+    }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """Every candidate's fit, judged by one ``criterion``."""
+
+    fits: Mapping[Any, Fit]
+    criterion: str
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        return pd.DataFrame(map(fit_record, self.fits.values())).rename_axis("candidate")
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row a candidate, with every criterion; the best first."""
+        return self._table.sort_values(self.criterion, kind="stable")
+
+    @property
+    def best(self) -> Fit:
+        return list(self.fits.values())[self.table.index[0]]
+
+    def by(self, criterion: str) -> Selection:
+        """The same fits under another criterion."""
+        return replace(self, criterion=_criterion_named(criterion))
+
+    @property
+    def choices(self) -> pd.DataFrame:
+        """What each criterion picks."""
+        picks = self._table.loc[self._table[list(CRITERIA)].idxmin()]
+        picks = picks[["n_clusters", "n_states", "log_likelihood", "df"]]
+        return picks.set_axis(pd.Index(list(CRITERIA), name="criterion"))
+
+    @property
+    def plausible_clusters(self) -> tuple[int, ...]:
+        """The numbers of clusters that the data do not rule out."""
+        best = self._table.groupby("n_clusters")[self.criterion].min()
+        return tuple(best.index[best <= best.min() + 10].tolist())
+
+    @property
+    def _edges(self) -> list[str]:
+        table, model = self._table, self.best.model
+        states = {s for structure in table.n_states for s in structure}
+        limits = {
+            "the most clusters": model.n_clusters == table.n_clusters.max(),
+            "the fewest clusters": 1 < model.n_clusters == table.n_clusters.min(),
+            "the most states in a cluster": model.hidden and max(model.n_states) == max(states),
+        }
+        return [name for name, reached in limits.items() if reached]
+
+    @property
+    def at_edge(self) -> bool:
+        """Whether a wider grid might have given another choice."""
+        return bool(self._edges)
+
+    @property
+    def verdict(self) -> str:
+        """The choice and how sure it is, in plain words."""
+        model, plausible = self.best.model, self.plausible_clusters
+        clusters = f"{model.n_clusters} cluster{'s' * (model.n_clusters > 1)}"
+        states = f" with {', '.join(map(str, model.n_states))} states" * model.hidden
+        text = f"{self.criterion} chooses {clusters}{states}. "
+        if len(plausible) > 1:
+            *others, last = map(str, plausible)
+            text += f"The data cannot decide between {', '.join(others)} and {last} clusters."
+        elif self._table.n_clusters.nunique() > 1:
+            text += "No other number of clusters that was tried is plausible."
+        if self._edges:
+            text += (
+                f" The choice lies at the edge of the grid, with {' and '.join(self._edges)} "
+                "tried, so a wider grid might choose otherwise."
+            )
+        return " ".join(text.split())
+
+    def stability(self, n_resamples: int = 100, **options: Any) -> pd.Series:
+        """How well each cluster of the best fit comes back under the ``bootstrap``, from 0 to 1."""
+        return bootstrap(self.best, n_resamples, **options).stability
+
+    def _summary(self) -> Summary:
+        leading = self.table.head(5)[["n_states", "log_likelihood", "df", self.criterion]]
+        tables = {"Leading candidates": leading, "Each criterion's choice": self.choices}
+        return Summary((self.verdict,), tables)
+
+    def __repr__(self) -> str:
+        return repr(self._summary())
+
+    def _repr_html_(self) -> str:
+        return self._summary()._repr_html_()
+
+
+def _select(
+    sessions: Sequences,
+    hidden: bool,
+    structures: list[Structure],
+    *,
+    covariates: Iterable[str] | str | None = None,
+    criterion: str = DEFAULT_CRITERION,
+    prior: float | Mapping[str, float] | None = None,
+    max_iter: int = MAX_ITER,
+    tol: float = GRID_TOL,
+    random_state: Any = 0,
+    executor: Any = None,
+    progress: bool = True,
+) -> Selection:
+    criterion = _criterion_named(criterion)
+    setup = Setup(
+        sessions, hidden, covariates, checked_settings(max_iter, tol, True, prior, hidden)
+    )
+    setup.check(structures[-1])
+    rng, deepened = np.random.default_rng(random_state), set[Structure]()
+    with progress_bar("Searching the grid", 0, progress, "searches") as bar:
+        grid = Grid(setup.corpus, structures, setup.settings, rng, executor, bar)
+        grid.sweep()
+        fits: dict[Structure, Fit] = {}
+        while True:
+            grid.restore_order()
+            for s, found in grid.found.items():
+                if s not in fits or fits[s].found is not found:
+                    fits[s] = setup.fit_of(grid.problems[s], found)
+            named = _Fits({s if hidden else len(s): fits[s] for s in structures})
+            selection = Selection(named, criterion)
+            table = selection.table
+            leaders = [*table.index[:_CONTENDERS], *table.groupby("n_clusters").head(1).index[:2]]
+            waiting = sorted({structures[i] for i in leaders} - deepened)
+            if not waiting:
+                return selection
+            grid.deepen(waiting)
+            deepened.update(waiting)
+
+
+def select_mhmm(
+    sessions: Sequences,
+    n_clusters: Iterable[int] | int = range(1, 6),
+    n_states: Iterable[int] | int = range(2, 5),
+    **options: Any,
+) -> Selection:
+    """Fit every combination of ``n_clusters`` clusters with ``n_states`` states each, and choose.
+
+    Parameters
+    ----------
+    criterion : the name of an information criterion; every one is in the ``table``.
+    executor : a ``concurrent.futures.Executor`` or a Dask client; by default, local threads.
+    covariates, prior, max_iter, tol, random_state, progress : as for ``fit_mhmm``.
+    """
+    counts = sorted(set(whole_numbers("n_clusters", n_clusters)))
+    sizes = sorted(set(whole_numbers("n_states", n_states)))
+    if (total := sum(comb(len(sizes) + k - 1, k) for k in counts)) > MAX_CANDIDATES:
+        raise ValueError(
+            f"This grid has {total:,} candidates, more than the limit of {MAX_CANDIDATES:,}. "
+            "Narrow n_clusters or n_states."
+        )
+    structures = [s for k in counts for s in combinations_with_replacement(sizes, k)]
+    return _select(sessions, True, structures, **options)
+
+
+def select_mmm(
+    sessions: Sequences, n_clusters: Iterable[int] | int = range(1, 7), **options: Any
+) -> Selection:
+    """Fit mixtures of ``n_clusters`` Markov chains and choose; options as for ``select_mhmm``."""
+    counts = sorted(set(whole_numbers("n_clusters", n_clusters)))
+    return _select(sessions, False, [(1,) * k for k in counts], **options)

@@ -1,0 +1,61 @@
+"""Random models and sessions of the kind that web sites produce, for studies and benchmarks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ..models.mixture import MHMM, MMM, Array, Mixture
+from ..sequences import Sequences
+
+COVARIATES = {"device": ["PC", "mobile"], "region": ["north", "east", "south", "west"]}
+SHARP = (0.6, 0.98)  # chance that a state shows its main page
+_STAY = (0.4, 0.95)
+
+
+def _peaked_rows(
+    peaks: Sequence[int], width: int, heights: tuple[float, float], rng: np.random.Generator
+) -> Array:
+    rows = rng.gamma(0.5, size=(len(peaks), width)) + 1e-9
+    at_peak, height = (np.arange(len(peaks)), peaks), rng.uniform(*heights, len(peaks))
+    rows[at_peak] = 0
+    rows *= ((1 - height) / rows.sum(axis=1))[:, None]
+    rows[at_peak] = height
+    return rows
+
+
+def random_model(
+    n_states: Sequence[int],
+    n_symbols: int,
+    rng: np.random.Generator,
+    *,
+    hidden: bool = True,
+    sharpness: tuple[float, float] = SHARP,
+    with_covariates: bool = False,
+) -> Mixture:
+    """Sticky states, each with a main page; clusters share the popular pages, as on a real site.
+
+    Without ``hidden``, each cluster is a Markov chain whose pages are its states.
+    """
+    popularity = 1 / np.arange(1, n_symbols + 1)
+    sizes = n_states if hidden else [n_symbols] * len(n_states)
+    initial = [rng.dirichlet(np.ones(s)) for s in sizes]
+    transition = [_peaked_rows(range(s), s, _STAY, rng) for s in sizes]
+    weights = rng.dirichlet(np.full(len(sizes), 5.0))
+    membership: dict = {"cluster_weights": weights}
+    if with_covariates:
+        slopes = rng.normal(0, 0.7, (sum(len(v) - 1 for v in COVARIATES.values()), len(sizes)))
+        intercepts = np.log(weights) - slopes.mean(axis=0)
+        membership = {"coefficients": np.vstack([intercepts, slopes]), "covariates": COVARIATES}
+    if not hidden:
+        return MMM(initial, transition, **membership)
+    pages = [rng.choice(n_symbols, s, False, popularity / popularity.sum()) for s in sizes]
+    emission = [_peaked_rows(main, n_symbols, sharpness, rng) for main in pages]
+    return MHMM(initial, transition, emission, **membership)
+
+
+def random_sessions(model: Mixture, n_sessions: int, rng: np.random.Generator) -> Sequences:
+    """Sessions of 2 to 20 clicks, most of them short: about six on average."""
+    lengths = np.minimum(1 + rng.geometric(0.2, n_sessions), 20)
+    table = {name: rng.choice(levels, n_sessions) for name, levels in COVARIATES.items()}
+    return model.sample(lengths, rng, pd.DataFrame(table))
