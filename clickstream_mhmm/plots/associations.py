@@ -51,7 +51,7 @@ def page_graph(
         limit = graph.graph.get("strong", strong)
         handles = [Line2D([], [], **look) for look in (WEAK, STRONG)]  # type: ignore[arg-type]
         labels = [f"odds ratio up to {limit:g}", f"above {limit:g}"]
-        figure.legend(handles, labels, loc="outside lower center", ncols=2)
+        axes.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2)
     return figure
 
 

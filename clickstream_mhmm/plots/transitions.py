@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.path import Path
@@ -131,13 +132,19 @@ def transition_graph(
     moves = np.argwhere((values >= threshold) & (values > 0) & ~np.eye(len(names), dtype=bool))
     numbered = len(moves) <= MOST_NUMBERED_LINKS
     links = [
-        Link(i, j, 0.4 + 4.5 * p, colours[names[i]], label=_probability(p) * numbered)
+        Link(i, j, 0.4 + 4.5 * p, _darker(colours[names[i]]), label=_probability(p) * numbered)
         for (i, j), p in zip(moves, values[tuple(moves.T)], strict=True)
     ]
     stays = [_probability(row[i]) if row.any() else "–" for i, row in enumerate(values)]
     draw_ring(axes, names, links, colours, stays)
     axes.set_title(title, loc="center")
     return axes.get_figure(root=True)  # type: ignore[return-value]
+
+
+def _darker(colour: str) -> str:
+    """A pale colour that suits a disc would vanish as a thin line."""
+    rgb = np.array(to_rgb(colour))
+    return to_hex(tuple(rgb * min(1, 0.62 / max(rgb @ [0.3, 0.59, 0.11], 0.62))))
 
 
 def _probability(value: float) -> str:
@@ -252,5 +259,5 @@ def route_shares(shapes: pd.DataFrame) -> Figure:
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.margins(x=0.1)
     axes.invert_yaxis()
-    figure.legend(loc="outside upper right", ncols=2)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     return figure
