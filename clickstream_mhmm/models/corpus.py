@@ -58,7 +58,7 @@ class Corpus:
             np.searchsorted(rows, np.arange(len(matrix) + 1)),
             columns.copy(),
             matrix[rows, columns],
-            np.bincount(pattern, self.weights, len(matrix)),
+            np.bincount(pattern, self.weights, len(matrix)).astype(float),
             matrix.shape[1],
             float(self.weights.sum()),
         )

@@ -84,7 +84,7 @@ class Fit:
 
     @property
     def cluster_sizes(self) -> pd.DataFrame:
-        """The ``sessions`` assigned to each cluster, their ``share``, and the model's ``weight``."""
+        """The ``sessions`` assigned to each cluster, their ``share``, and its prior ``weight``."""
         sizes = self._classified.sum(axis=1).round(6)
         columns = {"sessions": sizes, "share": sizes / sizes.sum()}
         return pd.DataFrame(columns | {"weight": self.model.cluster_weights}, self.model.clusters)

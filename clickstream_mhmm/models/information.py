@@ -58,7 +58,7 @@ def _observed_information(problem: Problem, point: Array) -> Array:
             f"{len(free):,}. Use fit.bootstrap()."
         )
 
-    def columns(batch: Array) -> Array:
+    def columns(batch: np.ndarray) -> Array:
         step = np.zeros((len(batch), problem.size))
         step[np.arange(len(batch)), batch] = _STEP
         step[:, :end] *= point[:end]
@@ -84,7 +84,7 @@ def _conditional_information(problem: Problem, point: Array) -> Array:
 
 
 def coefficient_table(fit: Fit, level: float, conditional: bool) -> pd.DataFrame:
-    """See ``Fit.coefficient_table``. A coefficient that the data do not bound has infinite error."""
+    """See ``Fit.coefficient_table``. Where the data set no bound, the error is infinite."""
     if not 0 < level < 1:
         raise ValueError(f"level lies between 0 and 1, such as 0.95; got {level!r}.")
     estimates = fit.model.coefficients.iloc[:, 1:].unstack()

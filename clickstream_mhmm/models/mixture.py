@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..sequences import Sequences, Symbol, as_symbols, listed, read_only
 from .design import Design
 from .kernels import decoding
+from .sampling import Rows, walk
 
 Array: TypeAlias = NDArray[np.float64]
 
@@ -315,17 +316,12 @@ class Mixture:
             raise ValueError("lengths must list a whole number ≥ 1 a session, like [10] * 300.")
         rng, offsets = np.random.default_rng(random_state), np.append(0, sizes.cumsum())
         table = Sequences(np.zeros(offsets[-1]), offsets, [0], None, covariates).covariates
-        prior = np.exp(self._log_prior(table))
-        cluster = (rng.random((len(sizes), 1)) >= prior.cumsum(axis=1)[:, :-1]).sum(axis=1)
+        pattern, log_prior = self.pattern_log_priors(table)
+        cluster = Rows(np.exp(log_prior), rng).draw(pattern)
         codes = np.empty(offsets[-1], np.int32)
         for k in self.clusters:
-            alive = np.flatnonzero(cluster == k)
-            move, emit = _Rows(self.transition[k], rng), _Rows(self.emission[k], rng)
-            state = _Rows(self.initial[k][None], rng).draw(np.zeros(len(alive), int))
-            for click in range(sizes[alive].max(initial=0)):
-                codes[offsets[alive] + click] = emit.draw(state)
-                going_on = sizes[alive] > click + 1
-                alive, state = alive[going_on], move.draw(state[going_on])
+            parameters = self.initial[k], self.transition[k], self.emission[k]
+            walk(*parameters, offsets[:-1][cluster == k], sizes[cluster == k], codes, rng)
         return Sequences(codes, offsets, self.symbols, None, table.assign(cluster=cluster))
 
     def arguments(self) -> dict[str, Any]:
@@ -389,19 +385,7 @@ class MMM(Mixture):
         )
 
 
-class _Rows:
-    """Draws from many rows of a stochastic matrix in one search."""
-
-    def __init__(self, matrix: Array, rng: np.random.Generator) -> None:
-        cumulative = matrix.cumsum(axis=1)
-        self.edges = (cumulative / cumulative[:, -1:] + np.arange(len(matrix))[:, None]).ravel()
-        self.width, self.rng = matrix.shape[1], rng
-
-    def draw(self, rows: NDArray[Any]) -> NDArray[Any]:
-        return np.searchsorted(self.edges, rows + self.rng.random(len(rows)), "right") % self.width
-
-
-def refuse_impossible(sessions: Sequences, log_probability: ArrayLike) -> None:
+def refuse_impossible(sessions: Sequences, log_probability: Array | pd.Series) -> None:
     if (impossible := np.isneginf(log_probability)).any():
         raise ValueError(
             f"Session {listed(sessions.covariates.index[impossible].tolist(), 3)} has probability "

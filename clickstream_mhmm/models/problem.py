@@ -124,7 +124,8 @@ class Problem:
     def layout(self) -> em.Layout:
         corpus, prior = self.corpus, self.prior
         # A row is numbered by its first entry. Tokens for missing clicks are rows of their own.
-        rows, pseudocounts = np.arange(self.n_probabilities), np.zeros(self.n_probabilities)
+        rows = np.arange(self.n_probabilities, dtype=np.uint32)
+        pseudocounts = np.zeros(self.n_probabilities)
         origin = corpus.cells // corpus.n_symbols
         for row, extra in zip(self.split(rows), self.split(pseudocounts), strict=True):
             row.initial[:], row.transition[:] = row.initial[0], row.transition[:, :1]
@@ -136,7 +137,7 @@ class Problem:
                 row.emission[:] = row.emission[:, np.searchsorted(origin, origin)]
                 is_first = origin == corpus.n_symbols
                 extra.emission[:] = np.where(is_first, prior.initial, prior.transition) - 1
-        states, rows = np.array(self.structure), rows.astype(np.uint32)
+        states = np.array(self.structure)
         return em.Layout(states, self.blocks, rows, pseudocounts, corpus.gaps, corpus.n_symbols)
 
     def row_totals(self, vectors: Array) -> Array:

@@ -42,7 +42,7 @@ def _refit(fit: Fit, weights: Array, settings: Settings, rng: Any = None) -> Mix
     return setup.fit_of(problem, search.finish(starts), reorder=False).model
 
 
-def _aligned(model: Mixture, original: Mixture, overlap: Array) -> tuple[Mixture, Array]:
+def _aligned(model: Mixture, original: Mixture, overlap: Array) -> tuple[Mixture, np.ndarray]:
     """The model with the original's labels, and which of its clusters each original one is."""
     from scipy.optimize import linear_sum_assignment
 
@@ -55,7 +55,7 @@ def _aligned(model: Mixture, original: Mixture, overlap: Array) -> tuple[Mixture
             distance = abs(original.emission[k][:, None] - cluster.emission).sum(axis=2)
             cluster = cluster.keeping(linear_sum_assignment(distance)[1])
         clusters.append(cluster)
-    changes = dict(zip(Cluster._fields, zip(*clusters, strict=True), strict=True))
+    changes: dict[str, Any] = dict(zip(Cluster._fields, zip(*clusters, strict=True), strict=True))
     changes |= {
         "cluster_weights": model.cluster_weights[order],
         "coefficients": model.logits[:, order],
@@ -84,7 +84,7 @@ def _labels(model: Mixture) -> pd.MultiIndex:
     return pd.MultiIndex.from_tuples(labels, names=["parameter", "cluster", "row", "column"])
 
 
-def _shares_of(sessions: Sequences) -> tuple[Array, Array]:
+def _shares_of(sessions: Sequences) -> tuple[np.ndarray, np.ndarray]:
     """How many draws each session stands for, and the weight of one draw.
 
     Whole weights are frequencies; any others are survey weights, which travel with a session.
@@ -166,7 +166,7 @@ def bootstrap(
 
 
 def cross_validate(fit: Fit, n_folds: int = 5, random_state: Any = 0) -> float:
-    """The log-likelihood of all sessions, each under a refit that started from ``fit`` without it."""
+    """The log-likelihood of all sessions, each under a refit from ``fit`` that left it out."""
     units, weight = _shares_of(fit.sessions)
     n_folds = whole_numbers("n_folds", [n_folds], 2)[0]
     rng, prior = np.random.default_rng(random_state), fit.setup.settings.prior

@@ -102,13 +102,9 @@ class Search:
     def _starts(self, proposals: Sequence[tuple[list[Cluster], str]]) -> Starts:
         problem = self.problem
         flat = Cluster(np.ones(1), np.ones(1), problem.corpus.token_shares)
-        points = [problem.join(clusters) for clusters, _ in proposals]
-        shares = problem.normalised(
-            np.array([*points, problem.join([flat] * len(problem.structure))]) + 1e-9
-        )
-        points = problem.normalised(
-            ((1 - _OPENING) * shares[:-1] + _OPENING * shares[-1]) * self.allowed
-        )
+        everywhere = problem.normalised(problem.join([flat] * len(problem.structure))[None])
+        points = problem.normalised(np.array([problem.join(c) for c, _ in proposals]) + 1e-9)
+        points = problem.normalised((points + _OPENING * (everywhere - points)) * self.allowed)
         sizes = np.array([[c.initial.sum() + 1e-9 for c in clusters] for clusters, _ in proposals])
         gamma = problem.gamma(points)
         gamma[:] = 0

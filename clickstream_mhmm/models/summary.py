@@ -85,7 +85,7 @@ def fit_summary(fit: Fit) -> Summary:
     criteria[["formula", "thesis"]] = [CRITERIA[name] for name in criteria.index]
     lines = [
         *overview.lines,
-        f"Entropy of clusters {fit.entropy.cluster:,.1f} and of states {fit.entropy.state:,.1f} nats",
+        f"Entropy in nats: clusters {fit.entropy.cluster:,.1f}, states {fit.entropy.state:,.1f}",
     ]
     tables = {"Criteria": criteria.assign(N=fit.n_observed, df=fit.df), **overview.tables}
     if fit.model.n_clusters > 1:

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
 from . import inlined
@@ -21,6 +21,8 @@ from . import inlined
 WIDTH = 8
 Lanes: TypeAlias = Any  # eight doubles
 Pointer: TypeAlias = Any  # the address of a run of Lanes; it can be indexed and added to
+
+intrinsic: Callable[[Any], Any] = extending.intrinsic  # its own hints keep the first argument
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)

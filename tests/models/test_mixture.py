@@ -1,0 +1,105 @@
+"""Building, saving and showing models."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from model_cases import random_model, random_sessions
+
+import clickstream_mhmm as cm
+
+ONE = {"initial": [[1]], "transition": [[[1]]], "emission": [[[0.5, 0.5]]]}
+
+
+@given(st.integers(0, 999), st.booleans(), st.booleans())
+def test_a_saved_model_comes_back_exactly(tmp_path_factory, seed, hidden, covariates):
+    rng, path = np.random.default_rng(seed), tmp_path_factory.mktemp("saved") / "model.json"
+    model, sessions = (
+        random_model(rng, (2, 3), 3, hidden, covariates),
+        random_sessions(rng, 9, 3, 6),
+    )
+    model.save(path)
+    loaded = cm.load_model(path)
+    assert type(loaded) is type(model)
+    assert loaded.score_samples(sessions).equals(model.score_samples(sessions))
+
+
+def test_format_version_1_opens(tmp_path):
+    (tmp_path / "m.json").write_text(
+        '{"format": "clickstream_mhmm.model", "version": 1, "model": "MHMM",'
+        '"initial": [[1], [1]], "transition": [[[1]], [[1]]], "emission": [[[1, 0]], [[0.5, 0.5]]],'
+        '"cluster_weights": [0.5, 0.5], "symbols": ["Home", 7], "coefficients": [[0, 0], [0, 2]],'
+        '"covariates": {"device": ["PC", "mobile"]}}'
+    )
+    sessions = cm.Sequences.from_lists([["Home"]], covariates={"device": ["mobile"]})
+    expected = 1 / (1 + np.exp(2) / 2)
+    assert cm.load_model(tmp_path / "m.json").predict_proba(sessions).loc[0, 0] == pytest.approx(
+        expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"format": "clickstream_mhmm.model", "version": 2}', "version 2. Upgrade"),
+        ('{"format": "clickstream', "not a whole file"),
+        (json.dumps([1]), "not a whole file"),
+    ],
+)
+def test_other_files_are_refused(tmp_path, text, message):
+    (tmp_path / "m.json").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        cm.load_model(tmp_path / "m.json")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"initial": [1]}, "one array for each cluster"),
+        ({"transition": [[[0.9]]]}, r"transition\[0\].*sums of 0.9"),
+        ({"emission": [[[1.5, -0.5]]]}, "least entry of -0.5"),
+        ({"symbols": "abc"}, r"shape \(1, 3\)"),
+        ({"symbols": "aa"}, "occurs twice"),
+        ({"coefficients": [[0], [1]]}, "Describe the rows by covariates="),
+    ],
+)
+def test_bad_parameters_are_named(change, message):
+    with pytest.raises(ValueError, match=message):
+        cm.MHMM(**ONE | change)
+
+
+def test_sessions_are_matched_by_label_and_keep_their_index():
+    model = cm.MHMM(**ONE | {"emission": [[[0.2, 0.8]]]}, symbols=["Info", "Home"])
+    sessions = cm.Sequences.from_lists([["Home"]], covariates=pd.DataFrame(index=["s1"]))
+    assert model.score_samples(sessions)["s1"] == pytest.approx(np.log(0.8))
+    with pytest.raises(ValueError, match="Unknown symbol 'Shop'"):
+        model.predict(cm.Sequences.from_lists([["Home", "Shop"]]))
+
+
+def test_an_impossible_session_scores_minus_infinity_and_has_no_cluster():
+    model, sessions = cm.MMM([[1, 0]], [np.eye(2)]), cm.Sequences.from_lists([[0], [0, 1]])
+    assert model.score_samples(sessions).tolist() == [0, -np.inf]
+    for method in model.predict, model.viterbi, model.entropy:
+        with pytest.raises(ValueError, match="Session 1 has probability zero"):
+            method(sessions)
+
+
+def test_a_model_cannot_be_changed():
+    model = cm.MHMM(**ONE)
+    with pytest.raises(AttributeError):
+        model.symbols = ()
+    with pytest.raises(ValueError, match="read-only"):
+        model.emission[0][0, 0] = 1
+
+
+def test_labels_stay_text_in_html():
+    covariates = {"<i>": ["<u>", "<s>"]}
+    sessions = cm.Sequences.from_lists([["<em>", "a"], ["a"]], covariates=covariates)
+    fit = cm.fit_mhmm(sessions, (1, 2), covariates="<i>")
+    for shown in sessions, fit.model, fit.summary():
+        html = shown._repr_html_()
+        assert "&lt;em&gt;" in html
+        assert not any(tag in html for tag in ("<em>", "<i>", "<u>"))
