@@ -18,7 +18,7 @@ from urllib.parse import unquote
 import pandas as pd
 import polars as pl
 
-from .files import text_blocks
+from .files import read_text
 from .records import unescape
 
 Rules: TypeAlias = dict[str, list[str]]
@@ -95,7 +95,7 @@ def _read_file(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise FileNotFoundError(f"There is no rules file at {path}. Check the path.")
     try:
-        content = {k.lower(): v for k, v in tomllib.loads("".join(text_blocks(path))).items()}
+        content = {k.lower(): v for k, v in tomllib.loads(read_text(path)).items()}
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"{path} is not a TOML rules file: {error}. {_EXAMPLE}") from None
     if str(version := content.pop("version", _VERSION)) not in (f"{_VERSION}", f"{_VERSION}.0"):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +13,11 @@ import polars as pl
 
 from . import files
 from .files import MAX_LINE_BYTES, line_blocks, split_lines, text_blocks
-from .layouts import KNOWN_LAYOUTS, TEXT, W3C, Layout
+from .layouts import KNOWN_LAYOUTS, TEXT, W3C, Candidate, Layout
 from .records import SCHEMA, as_requests
 from .times import log_times
 
+_BATCH_LINES = 10_000
 _GIVE_UP_AFTER_BYTES = 32 << 20
 REJECTED = pl.Schema({"file": pl.String(), "line": pl.Int64(), "reason": pl.String()})
 
@@ -35,23 +37,59 @@ def _numbered(lines: pl.Series, first: int = 1) -> pl.DataFrame:
     )
 
 
+@dataclass
+class _Batch:
+    """Lines to parse together. Their numbers run on across files.
+
+    ``starts`` and ``files`` give the layout and the file that hold after a line number.
+    """
+
+    lines: list[pl.DataFrame] = field(default_factory=list)
+    starts: dict[int, Layout | None] = field(default_factory=dict)
+    files: dict[int, str] = field(default_factory=dict)
+
+
 def log_jobs(
-    file: Path, layouts: tuple[Layout, ...], advance: Callable[[int], object]
-) -> Iterator[partial[Block]]:
-    """The parsing of each block. What one block must know of earlier ones is settled here."""
+    paths: Iterable[Path], layouts: tuple[Candidate, ...], advance: Callable[[int], object]
+) -> Iterator[Callable[[], Block]]:
+    """The parsing of each block. Small files, which clouds write by the thousand, share one."""
+    batch, offset, likely = _Batch(), 0, layouts
+    for file in paths:
+        before = offset
+        for lines, starts in _file_blocks(file, before, likely, advance):
+            if batch.lines and not set(starts.values()) & set(batch.starts.values()):
+                yield partial(_parse, batch, layouts)
+                batch = _Batch()
+            batch.lines.append(lines)
+            batch.starts |= starts
+            batch.files[before] = str(file)
+            offset += len(lines)
+            likely = tuple(sorted(layouts, key=lambda layout: layout not in starts.values()))
+            if sum(map(len, batch.lines)) >= _BATCH_LINES or len(batch.lines) > 100:
+                yield partial(_parse, batch, layouts)
+                batch = _Batch()
+    if batch.lines:
+        yield partial(_parse, batch, layouts)
+
+
+def _file_blocks(
+    file: Path, offset: int, layouts: tuple[Candidate, ...], advance: Callable[[int], object]
+) -> Iterator[tuple[pl.DataFrame, dict[int, Layout | None]]]:
+    """Numbered lines and their layouts. What a block must know of earlier ones is settled here."""
     layout: Layout | None = None
-    first, n_unknown, longest = 1, 0, 0
+    is_custom, n_unknown, longest = len(layouts) == 1, 0, 0
     for block in line_blocks(file, advance):
-        lines = _numbered(block, first)
-        first += len(lines)
-        changes = _headers(lines, layout, file) if layouts is KNOWN_LAYOUTS else {}
+        lines = _numbered(block, offset + 1)
+        changes = {} if is_custom else _headers(lines, layout, file)
         if layout is None and not changes and not (layout := _recognise(lines, layouts)):
             longest = max(longest, *lines["text"].str.len_bytes().top_k(1), 0)
             n_unknown += files.BLOCK_BYTES
             if n_unknown >= _GIVE_UP_AFTER_BYTES:
                 longest = longest or n_unknown
                 break
-        yield partial(_parse, str(file), lines, {0: layout, **changes}, layouts)
+        if len(lines):
+            yield lines, {offset: layout, **changes}
+        offset += len(lines)
         layout = changes[max(changes)] if changes else layout
     if layout is None:
         if longest > MAX_LINE_BYTES:
@@ -62,7 +100,7 @@ def log_jobs(
             f"{file} is not a web log in a known format. Leave it out (with a glob such as "
             "'access.log*'), give its LogFormat string as log_format, or, for a table of clicks, "
             "use read_events."
-            if layouts is KNOWN_LAYOUTS
+            if not is_custom
             else f"No line of {file} fits log_format. Compare it with the server's configuration."
         )
 
@@ -84,13 +122,13 @@ def _headers(lines: pl.DataFrame, layout: Layout | None, file: Path) -> dict[int
     return changes
 
 
-def _recognise(lines: pl.DataFrame, layouts: tuple[Layout, ...]) -> Layout | None:
+def _recognise(lines: pl.DataFrame, layouts: tuple[Candidate, ...]) -> Layout | None:
     """The layout that fits most lines of a sample, or failing that of the block."""
-    lines = lines.filter(TEXT != "", TEXT.str.len_bytes() <= MAX_LINE_BYTES)
-    for sample in (lines.gather_every(len(lines) // 100 + 1), lines):
+    text = lines["text"]
+    for sample in (text.gather_every(len(text) // 100 + 1), text):
         counts = []
         for layout in layouts:
-            counts.append(len(_requests(sample, layout)))
+            counts.append(sample.str.contains(layout.pattern).sum())
             if counts[-1] * 2 > len(sample):
                 break
         if max(counts):
@@ -106,10 +144,9 @@ def _requests(lines: pl.DataFrame, layout: Layout | None) -> pl.DataFrame:
     return as_requests(fields.with_columns(time=times), layout.name)
 
 
-def _parse(
-    file: str, lines: pl.DataFrame, starts: dict[int, Layout | None], others: tuple[Layout, ...]
-) -> Block:
-    """Parse each line under the layout in force, which ``starts`` gives by line number."""
+def _parse(batch: _Batch, others: tuple[Candidate, ...]) -> Block:
+    """Parse each line under the layout in force."""
+    lines, starts = pl.concat(batch.lines, rechunk=True), batch.starts
     n_lines = len(lines)
     lines = lines.filter(~TEXT.str.contains("^(?:#|[ \t]*$)"))
     is_short = TEXT.str.len_bytes() <= MAX_LINE_BYTES
@@ -134,15 +171,21 @@ def _parse(
         if layout not in layouts and len(runs := left.filter(has_neighbour, is_short)):
             parts.append(_requests(runs, layout).sort("line").filter(has_neighbour))
             left = unread() if len(parts[-1]) else left
-    main = layouts[-1]
-    what = (
+    main = starts[max(starts)]
+    name = (
         "its #Fields line"
         if isinstance(main, W3C)
         else f"the {main.name if main else 'log'} format"
     )
-    reason = pl.when(is_short).then(pl.lit(f"does not fit {what}"))
+    reason = (
+        pl.when(is_short).then(pl.lit(f"does not fit {name}")).otherwise(pl.lit("longer than 1 MB"))
+    )
+    offsets = pl.Series(list(batch.files))
+    file = offsets.search_sorted(left["line"]) - 1
     rejects = left.select(
-        file=pl.lit(file), line="line", reason=reason.otherwise(pl.lit("longer than 1 MB"))
+        file=pl.Series(list(batch.files.values()))[file],
+        line=left["line"] - offsets[file],
+        reason=reason,
     )
     named = [(part["format"][0], part) for part in parts if len(part)]
     return Block(named, rejects.cast(REJECTED), n_lines - len(lines))

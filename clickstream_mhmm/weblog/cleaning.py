@@ -23,6 +23,7 @@ _ASSET = rf"(?i)\.(?:{'|'.join(_ASSET_EXTENSIONS.split())})(?:$|[;#])"
 _PROXY = r"(?i)^(?:10\.|127\.|192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.|::1$|f[cd][0-9a-f]{2}:)"
 
 NO_VISITOR = "no address, login or cookie"
+IS_ROBOTS_TXT = pl.col("path").str.contains(r"(?i)^/robots\.txt$").fill_null(False)
 _TESTS = {
     "no request": pl.col("path").is_null(),
     "asset or download": pl.col("path").str.contains(_ASSET),
@@ -31,7 +32,6 @@ _TESTS = {
     "not GET or POST": ~pl.col("method").str.to_uppercase().is_in(["GET", "POST"]),
 }
 REASON = pl.Enum([*_TESTS, NO_VISITOR, *robots.REASONS])
-IS_ROBOTS_TXT = pl.col("path").str.contains(r"(?i)^/robots\.txt$").fill_null(False)
 # After screen: the page views, and the requests that give robots away.
 IS_CANDIDATE = pl.col("reason").is_null() | pl.col("is_robots_txt")
 
@@ -43,8 +43,10 @@ def without_parameters(path: pl.Expr) -> pl.Expr:
 
 def screen(requests: pl.DataFrame) -> pl.DataFrame:
     """Add the ``reason`` for leaving a request out that its own line gives."""
-    reasons = (pl.when(test).then(pl.lit(name, REASON)) for name, test in _TESTS.items())
-    return requests.with_columns(reason=pl.coalesce(reasons), is_robots_txt=IS_ROBOTS_TXT)
+    tests = {robots.ASKED: pl.col("is_robots_txt"), **_TESTS}
+    reasons = (pl.when(test).then(pl.lit(name, REASON)) for name, test in tests.items())
+    requests = requests.with_columns(is_robots_txt=IS_ROBOTS_TXT)
+    return requests.with_columns(reason=pl.coalesce(reasons))
 
 
 def as_views(candidates: pl.DataFrame) -> pl.DataFrame:

@@ -15,12 +15,21 @@ import polars as pl
 from ..sequences import Sequences, listed
 from .areas import AreaMap, Areas, map_areas, read_rules
 from .blocks import is_log
-from .files import find_files, text_blocks
+from .files import find_files, read_text, text_blocks
 from .reading import Source
 from .robots import changes
 from .sessions import SessionRules, assemble, in_order_of_start, session_starts, timing
 from .summaries import ARROW, NOT_OBSERVED
-from .tables import Table, frame_table, is_parquet, observed, read_table, sniff
+from .tables import (
+    MISSING_MARKS,
+    Table,
+    as_numbers,
+    frame_table,
+    is_parquet,
+    observed,
+    read_table,
+    sniff,
+)
 from .times import date_and_time, table_times
 
 _REMARK = "^[#%]"
@@ -151,13 +160,9 @@ def _is_headless(file: Path, columns: Columns) -> bool:
         return False
     if ".seq" in file.suffixes:
         return True
-    text = re.sub(f"(?m){_REMARK}.*", "", next(text_blocks(file, 1 << 20), ""))
+    text = re.sub(f"(?m){_REMARK}.*", "", next(text_blocks(file, 1 << 18), ""))
     cells = sniff(text, str(file), columns.separator, header=False)[2]
-    rows = [
-        words
-        for row in cells
-        if (words := observed(pl.Series(row, dtype=str)).drop_nulls().to_list())
-    ]
+    rows = [words for row in cells if (words := [c for c in row if c.strip() not in MISSING_MARKS])]
     words = {word for row in rows for word in row}
     # Clicks without a header mix ids with pages; prose has far more words than a site has areas.
     are_symbols = len({word.isdecimal() for word in words}) == 1 and len(words) <= 20 + len(rows)
@@ -168,7 +173,7 @@ def _is_headless(file: Path, columns: Columns) -> bool:
 
 
 def _sequence_lines(file: Path, separator: str | None) -> Table:
-    text = "".join(text_blocks(file))
+    text = read_text(file)
     lines = pl.Series("sequence", re.split(r"\r\n?|\n", text)).str.strip_chars()
     if separator or not lines.str.contains(">", literal=True).any():
         mark = separator or sniff(text, str(file), header=False)[0]
@@ -206,8 +211,8 @@ def _resolve(table: Table, given: Columns) -> Columns:
         given.refuse("time_format", "with a row a session")
         if "sequence" in found:
             given.refuse("steps", "with sequence")
-        if not guess("session") and "id" in table.cells and table.cells["id"].is_unique().all():
-            found["session"] = "id"
+        if not guess("session") and (ids := table.candidates("id")):
+            found["session"] = ids[0]
         if _is_session_table(table):
             found.setdefault("weight", "weight" if "weight" in table.cells else None)
             rest = [c for c in table.cells.columns if c not in found.values()]
@@ -237,7 +242,7 @@ def _is_session_table(table: Table) -> bool:
     cells = table.cells
     if not {"session", "clicks"} <= set(cells.columns) or cells.schema.get("sequence") != pl.String:
         return False
-    return (cells["sequence"].str.count_matches(ARROW) + 1 == _as_numbers(cells["clicks"])).all()
+    return (cells["sequence"].str.count_matches(ARROW) + 1 == as_numbers(cells["clicks"])).all()
 
 
 def _numbered_columns(table: Table) -> list[str]:
@@ -311,19 +316,8 @@ def _labels(values: pl.Series) -> pl.Series:
     return observed(values.cast(pl.String)).str.replace(r"^(-?\d+)\.0+$", "$1")
 
 
-def _as_numbers(values: pl.Series) -> pl.Series:
-    if values.dtype.is_numeric():
-        return observed(values)
-    text = observed(values.cast(pl.String))
-    # A comma before exactly three digits could also mark thousands, and is left unread.
-    if not text.str.contains(r"\.|^-?[1-9]\d{0,2},\d{3}$").any():
-        text = text.str.replace(",", ".", literal=True)
-    whole = text.cast(pl.Int64, strict=False)
-    return whole if whole.count() == text.count() else text.cast(pl.Float64, strict=False)
-
-
 def _numbers(table: Table, name: str) -> pl.Series:
-    numbers = _as_numbers(table.cells[name])
+    numbers = as_numbers(table.cells[name])
     table.require(numbers.is_not_null(), f"{name!r} is no number", "Write it as 1234 or 0.5.")
     return numbers
 
@@ -336,7 +330,7 @@ def _covariate(values: pl.Series, is_code: bool) -> pl.Series:
     if values.dtype != pl.String:
         return values
     values = observed(values)
-    if (numbers := _as_numbers(values)).count() == values.count():
+    if (numbers := as_numbers(values)).count() == values.count():
         return numbers
     is_time = values.str.contains(r"^\d{4}-\d\d-\d\d.\d\d:").all()
     return table_times(values).alias(values.name) if is_time else values

@@ -6,6 +6,7 @@ import glob
 import gzip
 import os
 import re
+import unicodedata
 import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -76,6 +77,11 @@ def text_blocks(
         raise ValueError(
             f"{path} is a broken gzip file ({error}). Copy it again, or leave it out."
         ) from None
+
+
+def read_text(path: Path) -> str:
+    """A whole file, with accented letters in one spelling."""
+    return unicodedata.normalize("NFC", "".join(text_blocks(path)))
 
 
 def line_blocks(path: Path, advance: Callable[[int], object] = int) -> Iterator[pl.Series]:

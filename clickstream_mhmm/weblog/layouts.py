@@ -1,28 +1,20 @@
-"""Log layouts as tables of patterns. Each cuts lines into fields that are still raw text."""
+"""Log layouts as tables of patterns.
+
+Each one's ``cut`` keeps the lines that fit, as their ``line`` number and fields of raw text.
+"""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
 from .times import parse_time
 
 TEXT = pl.col("text")
-
-
-class Layout(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def time_format(self) -> str: ...
-
-    def cut(self, lines: pl.DataFrame) -> pl.DataFrame:
-        """The lines that fit: their ``line`` number, ``time`` and the fields that were logged."""
 
 
 class _Directive(NamedTuple):
@@ -164,6 +156,7 @@ class Caddy:
 
     name = "caddy"
     time_format = "s"
+    pattern = r'^\{.*"uri": *".*\}$'
     keys = (
         ("client", "client_ip remote_ip remote_addr"),
         ("user", "user_id"),
@@ -200,7 +193,8 @@ _FORMATS = {
     "vhost_common": "%v " + _COMMON + "%{unquoted}x",
     "alb": '%x %{iso}t %x %h %x %x %x %x %s %x %b %b "%r" "%{User-Agent}i"%{rest}x',
 }
-KNOWN_LAYOUTS: tuple[Layout, ...] = (
+Candidate: TypeAlias = Formatted | Caddy
+KNOWN_LAYOUTS: tuple[Candidate, ...] = (
     *(compile_format(text, name) for name, text in _FORMATS.items()),
     Caddy(),
 )
@@ -272,3 +266,6 @@ class W3C:
             return found
         # The quotes of an agent stay for now: inside them a "+" is not a space.
         return found.with_columns(pl.exclude("line", "user_agent").str.strip_chars('"'))
+
+
+Layout: TypeAlias = Formatted | Caddy | W3C

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import TypeAlias, TypeVar
 
 import pandas as pd
@@ -132,9 +133,10 @@ def _jobs(
     from tqdm.auto import tqdm
 
     with tqdm(desc="Reading", total=size, unit="B", unit_scale=True, disable=not progress) as bar:
-        for file in files:
-            if file in tables:
+        for are_tables, run in groupby(files, tables.__contains__):
+            if not are_tables:
+                yield from log_jobs(run, layouts, bar.update)
+                continue
+            for file in run:
                 yield partial(table_block, read_table(file), time_format)
                 bar.update(file.stat().st_size)
-            else:
-                yield from log_jobs(file, layouts, bar.update)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import polars as pl
@@ -18,12 +19,14 @@ def is_request_table(file: Path) -> bool:
     if file.is_file() and is_parquet(file):
         return holds_requests(read_parquet(file, n_rows=0))
     text = next(text_blocks(file, 1 << 14), "")
+    if "#fields:" in text.lower() or not re.search(r"(?i)time|date|\bts\b", text[:2000]):
+        return False
     try:
         names = sniff(text, str(file))[2][0]
     except ValueError:
         return False
     header = Table("", pl.DataFrame(schema=dict.fromkeys(names, pl.String)), pl.Series())
-    return holds_requests(header) and "#fields:" not in text.lower()
+    return holds_requests(header)
 
 
 def holds_requests(table: Table) -> bool:

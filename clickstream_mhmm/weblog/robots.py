@@ -15,9 +15,10 @@ VISIT_PAUSE = timedelta(minutes=30)
 BURST_GAP = timedelta(seconds=3)
 BURST_AGENTS = 4
 
+ASKED = "robot: asked for /robots.txt"
 REASONS = (
     "robot: agent on the list",
-    "robot: asked for /robots.txt",
+    ASKED,
     "robot: too many pages a minute",
     "robot: quick changes of agent",
 )

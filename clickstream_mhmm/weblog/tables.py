@@ -14,10 +14,10 @@ import pandas as pd
 import polars as pl
 
 from ..sequences import listed
-from .files import MAX_LINE_BYTES, text_blocks
+from .files import MAX_LINE_BYTES, read_text
 
 _SAMPLE_LINES = 200
-_NOT_OBSERVED = ["", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"]
+MISSING_MARKS = ["", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"]
 
 # What each role's column is called, in lower case and without punctuation.
 _CLIENT = "client(ip|address)?|c?ip(address)?|remote(addr|host|ip)|address"
@@ -40,6 +40,7 @@ _NAMES = {
     "user": f"(user|visitor|customer|client|cookie)(id|name)?|{_CLIENT}",
     "order": "order|step|position|click(number)?",
     "page": "page.*|path|ur[li]|area|category|event|state|symbol",
+    "id": "id",
     "sequence": "sequence|seq|journey",
 }
 
@@ -103,23 +104,19 @@ def read_parquet(path: Path, n_rows: int | None = None) -> Table:
         raise ValueError(f"{path} is a broken Parquet file. Export it again.") from error
 
 
-def read_table(
-    path: Path, separator: str | None = None, expected: Iterable[str] = (), header: bool = True
-) -> Table:
+def read_table(path: Path, separator: str | None = None, expected: Iterable[str] = ()) -> Table:
     """A Parquet or delimited file. ``expected`` column names help to find the header."""
     if is_parquet(path):
         return read_parquet(path)
-    text = "".join(text_blocks(path))
-    separator, start, rows = sniff(text, str(path), separator, expected, header)
-    names = [cell.strip() for cell in rows[0]] if header else []
-    width = 1 + max(line.count(separator) for line in text.splitlines())
-    width = max(map(len, rows)) if header else width
+    text = read_text(path)
+    separator, start, rows = sniff(text, str(path), separator, expected)
+    names = [cell.strip() for cell in rows[0]]
     try:
         cells = pd.read_csv(
-            io.StringIO(text, newline=None),
+            io.BytesIO(text.replace("\r\n", "\n").replace("\r", "\n").encode()),
             sep=separator,
-            skiprows=start + header,
-            names=range(width),
+            skiprows=start + 1,
+            names=[str(position) for position in range(max(map(len, rows)))],
             index_col=False,
             dtype=str,
             na_filter=False,
@@ -129,21 +126,17 @@ def read_table(
     except pd.errors.ParserError as error:
         cause = str(error).split("error: ")[-1].strip()
         raise ValueError(f"{path} is not a regular table: {cause}. Mend that line.") from None
-    frame = pl.from_pandas(cells.rename(columns=str)).select(pl.all().cast(pl.String))
     # Spreadsheets, and this package's own CSV files, put ' before text that looks like a formula.
-    frame = frame.select(pl.all().str.strip_chars().str.replace(r"^'([=+@-])", "$1"))
-    frame = frame.select(pl.all().replace("", None))
-    blank = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
-    if names:
-        repeated = (frame[column].eq_missing(name or None) for column, name in _pairs(names))
-        blank |= pl.select(pl.all_horizontal(repeated)).to_series()
-    lines = (~blank).arg_true().cast(pl.Int64) + start + header + 1
-    table = Table(str(path), frame.filter(~blank), lines, start + header + int(blank.sum()))
-    return _named(table, names) if header else table
-
-
-def _pairs(names: list[str]) -> list[tuple[str, str]]:
-    return [(str(position), name) for position, name in enumerate(names)]
+    value = pl.all().cast(pl.String).str.strip_chars().str.replace(r"^'([=+@-])", "$1")
+    frame = pl.from_pandas(cells).select(value.replace("", None))
+    is_header = (pl.col(str(at)).eq_missing(name or None) for at, name in enumerate(names))
+    skipped = frame.select(
+        pl.all_horizontal(pl.all().is_null()) | pl.all_horizontal(is_header)
+    ).to_series()
+    lines = (~skipped).arg_true().cast(pl.Int64) + start + 2
+    return _named(
+        Table(str(path), frame.filter(~skipped), lines, start + 1 + int(skipped.sum())), names
+    )
 
 
 def _named(table: Table, names: list[str]) -> Table:
@@ -155,15 +148,42 @@ def _named(table: Table, names: list[str]) -> Table:
         )
     if twice := [name for name, n in Counter(filter(None, names)).items() if n > 1]:
         raise ValueError(f"{table.name} has two columns named {twice[0]!r}. Rename one.")
-    cells = table.cells.select(pl.col(at).alias(name) for at, name in _pairs(names) if name)
+    cells = table.cells.select(pl.col(str(at)).alias(name) for at, name in enumerate(names) if name)
     return Table(table.name, cells, table.lines, table.n_skipped)
 
 
 def observed(values: pl.Series) -> pl.Series:
     """Nulls in place of the ways in which programs write a missing value."""
     if values.dtype == pl.String:
-        return values.replace(_NOT_OBSERVED, None)
+        return values.replace(MISSING_MARKS, None)
     return values.fill_nan(None) if values.dtype.is_float() else values
+
+
+def as_numbers(values: pl.Series) -> pl.Series:
+    """Numbers with either decimal mark, and any mark of thousands; null for other text."""
+    if values.dtype.is_numeric():
+        return observed(values)
+    text = observed(values.cast(pl.String))
+    if (whole := text.cast(pl.Int64, strict=False)).count() == text.count():
+        return whole
+    if (plain := text.cast(pl.Float64, strict=False)).count() == text.count():
+        return plain
+    if not text.str.contains(r"^-?[\d.,'\s]+$").any():
+        return plain
+    readings = []
+    for point, thousands in ((".", r"[,'\s]"), (",", r"[.'\s]")):
+        fits = text.str.contains(rf"^-?([1-9]\d{{0,2}}({thousands}\d{{3}})+|\d+)([{point}]\d+)?$")
+        number = (
+            text.str.replace_all(thousands, "").str.replace(",", ".").cast(pl.Float64, strict=False)
+        )
+        readings.append(number.zip_with(fits, plain if point == "." else plain.clear(len(plain))))
+    english, other = readings
+    if english.count() == other.count() == text.count() and not english.equals(other):
+        raise ValueError(
+            f"In column {values.name!r}, a comma could mark decimals or thousands. "
+            "Write the numbers as 1234 or 1.234."
+        )
+    return max(readings, key=pl.Series.count)
 
 
 def sniff(
@@ -179,6 +199,8 @@ def sniff(
         raise ValueError(f"{name} is empty. Give a file that holds data.")
     if "\0" in lines[0] or text.startswith("PK\x03\x04"):
         raise ValueError(f"{name} is not a text file. Save it as CSV in UTF-8, or as Parquet.")
+    if header and len(lines[0]) == MAX_LINE_BYTES:
+        raise ValueError(f"{name} is not a table: its first line is over the limit of 1 MB.")
     if separator is not None and len(separator) != 1:
         raise ValueError(f"The separator of a table is one character; got {separator!r}.")
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import polars as pl
 
+from .tables import as_numbers
+
 UTC = pl.Datetime("us", "UTC")
 EPOCH_UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _EXCEL_DAYS_TO_1970 = 25569
@@ -91,7 +93,7 @@ def table_times(values: pl.Series, time_format: str | None = None) -> pl.Series:
                 f"s, ms, us, ns, excel and iso; got {time_format!r}."
             )
         return log_times(text, time_format)
-    numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    numbers = as_numbers(text)
     compact = text.str.contains(r"^(19|20)\d\d[01]\d[0-3]\d(\d{6})?$").all()
     if numbers.count() * 2 > text.count() and not compact:
         return log_times(numbers.cast(pl.String), _epoch_unit(numbers))

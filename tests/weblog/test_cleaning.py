@@ -51,7 +51,7 @@ def test_each_request_gets_its_reason(fields, reason, hit, reasons):
 def test_robots_txt_gives_away_one_agent_of_an_address_for_a_day(hit, reasons):
     lines = [hit(-5), hit(0, "/robots.txt", status=404), hit(9), hit(9, agent=CUBOT), hit(90_000)]
     robot = "robot: asked for /robots.txt"
-    assert reasons(lines) == [robot, "asset or download", robot, "kept", "kept"]
+    assert reasons(lines) == [robot, robot, robot, "kept", "kept"]
 
 
 def test_more_than_thirty_pages_a_minute_is_a_robot(hit, reasons):

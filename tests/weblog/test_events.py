@@ -36,6 +36,19 @@ def test_a_table_reads_alike_however_it_was_saved(content, write):
     assert sessions.covariates["price"].to_dict() == {7: 3.25, 3: 2}
 
 
+@pytest.mark.parametrize("prices", [("1,250.5", "3"), ("1.250,5", "3"), ("1 250,5", "3,0")])
+def test_numbers_with_thousands(prices):
+    table = pd.DataFrame({"session": [1, 2], "page": "a", "price": prices})
+    assert read_events(table, covariates="price").covariates["price"].tolist() == [1250.5, 3]
+    with pytest.raises(ValueError, match="decimals or thousands"):
+        read_events(table.assign(price="1,250"), covariates="price")
+
+
+def test_an_accent_has_one_spelling(write):
+    sessions = read_events(write("session,page\n1,citt\u00e0\n1,citta\u0300\n", "c.csv"))
+    assert sessions.symbols == ("città",)
+
+
 def test_frames_parquet_and_several_files(write, tmp_path):
     frame = pd.read_csv(write(CLICKS, "clicks.csv"))
     frame.to_parquet(tmp_path / "clicks.parquet")

@@ -267,6 +267,15 @@ def test_arguments_that_cannot_work_are_refused(hit, write, tmp_path):
         read_logs(write([hit()]), time_format="s")
 
 
+def test_rejected_lines_keep_their_own_file_and_number(hit, write):
+    row = "2024-03-05 09:00:00 h /w3c 200"
+    contents = [[hit(), "x"], ["x", hit(), hit()], [FIELDS, row, "x"], [row, FIELDS, row], [hit()]]
+    log = read_logs([write(lines, f"{number}.log") for number, lines in enumerate(contents)])
+    found = [(Path(file).stem, line) for file, line, _ in log.rejected.to_numpy()]
+    assert found == [("0", 2), ("1", 1), ("2", 3), ("3", 1)]
+    assert log.requests["path"].tolist() == ["/a"] * 3 + ["/w3c"] * 2 + ["/a"]
+
+
 def test_a_line_past_the_limit_is_rejected_alone(hit, write, monkeypatch):
     monkeypatch.setattr(files, "BLOCK_BYTES", 1 << 19)
     log = read_logs(write([hit(), hit(path="/" + "x" * (5 << 20)), hit()]))
