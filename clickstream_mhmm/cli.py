@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that none waits for the others."""
 
+import re
 import shutil
 import warnings
 from collections.abc import Iterator
@@ -22,12 +23,12 @@ app = typer.Typer(
 )
 
 
-def _of_logs(text: str) -> Any:
-    return Option(help=text, rich_help_panel="Logs")
+def _of_logs(text: str, *names: str) -> Any:
+    return Option(*names, help=text, rich_help_panel="Logs")
 
 
-def _of_tables(text: str) -> Any:
-    return Option(help=text, rich_help_panel="Tables of clicks", metavar="COLUMN")
+def _of_tables(text: str, metavar: str = "COLUMN") -> Any:
+    return Option(help=text, rich_help_panel="Tables of clicks", metavar=metavar)
 
 
 Paths = Annotated[list[str], Argument(help="Logs or a table of clicks: files, folders or globs.")]
@@ -41,13 +42,16 @@ Typed = Annotated[
 TimeFormat = Annotated[str | None, Option(help="How times are written, such as '%d/%m/%Y %H:%M'.")]
 LogFormat = Annotated[str | None, _of_logs("An Apache LogFormat, if the format is not known.")]
 Visitor = Annotated[str | None, _of_logs("agent (default), address, login, referrer, cookie:NAME.")]
-Forwarded = Annotated[bool | None, _of_logs("Take the visitor's address from X-Forwarded-For.")]
+Forwarded = Annotated[bool, _of_logs("Take the address from X-Forwarded-For.", "--forwarded")]
 Timezone = Annotated[str | None, _of_logs("For months and weekdays, such as Europe/Rome.")]
 Session = Annotated[str | None, _of_tables("The session of each click.")]
 User = Annotated[str | None, _of_tables("The visitor, with --time, if sessions are not marked.")]
 Time = Annotated[str | None, _of_tables("The time of each click.")]
 Order = Annotated[str | None, _of_tables("The place of each click in its session.")]
 Page = Annotated[str | None, _of_tables("The page or area.")]
+Sequence = Annotated[str | None, _of_tables("The whole session, if a row is a session.")]
+Weight = Annotated[str | None, _of_tables("How many times a session counts.")]
+Separator = Annotated[str | None, _of_tables("What stands between fields.", "TEXT")]
 Covariates = Annotated[
     list[str] | None, _of_tables("A number that describes a visitor; repeatable.")
 ]
@@ -55,7 +59,9 @@ Categorical = Annotated[
     list[str] | None, _of_tables("A label that describes a visitor; repeatable.")
 ]
 
-_READING = "time_format log_format visitor forwarded timezone session user time order page"
+_READING = ["time_format", "log_format", "visitor", "forwarded", "timezone"]
+_READING += ["session", "user", "time", "order", "page", "sequence"]
+_READING += ["weight", "separator", "covariates", "categorical"]
 
 
 class _Regrouped(TyperCommand):
@@ -90,10 +96,18 @@ def _plain_messages() -> Iterator[None]:
             _fail(error)
 
 
+def _as_options(message: object) -> str:
+    """A library's message, with its ``page=`` spelt as the command's ``--page``."""
+    text = str(message)
+    for name in _READING:
+        option = " --" + name.replace("_", "-")
+        text = re.sub(rf" {name}=(?=[\w'\"])", f"{option} ", text).replace(f" {name}=", option)
+    return text
+
+
 def _reading_options(context: typer.Context) -> dict[str, Any]:
     """The options of ``load_sessions`` that were given."""
-    names = [*_READING.split(), "covariates", "categorical"]
-    return {name: context.params[name] for name in names if context.params[name]}
+    return {name: context.params[name] for name in _READING if context.params[name]}
 
 
 @app.command(cls=_Regrouped)
@@ -141,13 +155,16 @@ def analyze(
     time_format: TimeFormat = None,
     log_format: LogFormat = None,
     visitor: Visitor = None,
-    forwarded: Forwarded = None,
+    forwarded: Forwarded = False,
     timezone: Timezone = None,
     session: Session = None,
     user: User = None,
     time: Time = None,
     order: Order = None,
     page: Page = None,
+    sequence: Sequence = None,
+    weight: Weight = None,
+    separator: Separator = None,
     covariates: Covariates = None,
     categorical: Categorical = None,
 ) -> None:
@@ -166,7 +183,7 @@ def analyze(
         try:
             run_notebooks(planned, out, gallery=None, finish=finish)
         except NotebookError as error:
-            _fail(error.input_fault or error)
+            _fail(_as_options(error.input_fault) if error.input_fault else error)
     typer.echo(f"Done. Open {out / 'report.html'}")
 
 
@@ -183,13 +200,16 @@ def sessions(
     time_format: TimeFormat = None,
     log_format: LogFormat = None,
     visitor: Visitor = None,
-    forwarded: Forwarded = None,
+    forwarded: Forwarded = False,
     timezone: Timezone = None,
     session: Session = None,
     user: User = None,
     time: Time = None,
     order: Order = None,
     page: Page = None,
+    sequence: Sequence = None,
+    weight: Weight = None,
+    separator: Separator = None,
     covariates: Covariates = None,
     categorical: Categorical = None,
 ) -> None:
@@ -203,7 +223,10 @@ def sessions(
         if out.exists() and any(out.samefile(file) for file in files):
             raise ValueError(f"{out} is one of the inputs. Give --out another file.")
         options = _reading_options(context) | {"identifiers": identifiers, "progress": True}
-        loaded = load_sessions(files, timeout=timeout, areas=areas, **options)
+        try:
+            loaded = load_sessions(files, timeout=timeout, areas=areas, **options)
+        except ValueError as error:
+            _fail(_as_options(error))
         write_csv(loaded.table, out)
     if loaded.funnel is not None:
         typer.echo(loaded.funnel.map("{:,}".format).to_string(index_names=False))

@@ -32,9 +32,10 @@ class Profile:
     Attributes
     ----------
     share, mean_clicks : of the sessions, and in a session.
+    single : the share of its sessions that have one click.
     certainty : the mean probability of this cluster in the sessions where it is the likeliest.
     areas, entries, exits : of its clicks, first clicks and last clicks.
-    paths : of its sessions, by the areas that they pass through, repeats merged.
+    paths : of its sessions of several clicks, by the areas passed through, repeats merged.
     traits : the covariate levels that it has clearly more of: ``share`` and ``overall``.
     """
 
@@ -42,6 +43,7 @@ class Profile:
     name: str
     share: float
     mean_clicks: float
+    single: float
     certainty: float
     areas: pd.Series
     entries: pd.Series
@@ -53,11 +55,14 @@ class Profile:
         heading = f"### Cluster {self.cluster}: {plain(self.name)}"
         if not self.share:
             return f"{heading}\n\nNo session belongs here."
+        size = f"{self.share:.0%} of the sessions, {self.mean_clicks:.1f} clicks on average"
         lines = {
-            "Size": f"{self.share:.0%} of the sessions, {self.mean_clicks:.1f} clicks on average",
+            "Size": size + f"; {self.single:.0%} stop at one click" * (self.single > 0),
             "They view": _shares(self.areas, " of their clicks"),
             "They arrive at": _shares(self.entries),
-            "Typical paths": "; ".join(f"{plain(p)} ({s:.0%})" for p, s in self.paths.items())
+            "Typical paths" + " of the rest" * (self.single > 0): "; ".join(
+                f"{plain(p)} ({s:.0%})" for p, s in self.paths.items()
+            )
             or "none stands out",
             "They leave from": _shares(self.exits),
         }
@@ -67,7 +72,7 @@ class Profile:
             lines["How distinct"] = (
                 "no session is more likely to belong here than elsewhere"
                 if np.isnan(self.certainty)
-                else f"about {self.certainty:.0%} of the sessions placed here belong here, by the model"
+                else f"about {self.certainty:.0%} of the sessions placed here should belong here"
             )
         items = "\n".join(f"- **{label}:** {words}." for label, words in lines.items())
         return f"{heading}\n\n{items}"
@@ -83,7 +88,7 @@ def describe_profiles(
     areas = _shares_by_cluster(labels, weights[sessions.session_of_click])
     entries = _shares_by_cluster(labels[sessions.offsets[:-1]], weights)
     exits = _shares_by_cluster(labels[sessions.offsets[1:] - 1], weights)
-    paths = _shares_by_cluster(_paths(sessions), weights)
+    paths = _shares_by_cluster(_paths(sessions), weights * (sessions.lengths > 1)[:, None])
     mixes = {name: covariate_shares(sessions, name, weights) for name in covariates}
     profiles = []
     for k, weight in enumerate(weights.T):
@@ -94,6 +99,7 @@ def describe_profiles(
                 name=_name(areas[k], areas["all"]),
                 share=weight.sum() / weights.sum(),
                 mean_clicks=_mean(sessions.lengths, weight),
+                single=_mean(sessions.lengths == 1, weight),
                 certainty=_mean(posterior[:, k], placed),
                 areas=areas[k].sort_values(ascending=False),
                 entries=entries[k].sort_values(ascending=False),

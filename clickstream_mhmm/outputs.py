@@ -65,18 +65,18 @@ class Outputs:
 
         stamp = self._record(name, "figure", caption, source)
         lines = textwrap.fill(f"Source: {stamp}", int(figure.get_figwidth() * 18))
-        note = figure.text(0.01, -0.01, lines, va="top", size=7, color="0.4", parse_math=False)
-        png = self.path(f"figures/{name}.png")
-        figure.savefig(png, dpi=DPI, bbox_inches="tight")
-        figure.savefig(
-            png.with_suffix(".pdf"), bbox_inches="tight", metadata={"CreationDate": None}
-        )
+        png, pdf = (self.path(f"figures/{name}.{suffix}") for suffix in ("png", "pdf"))
+        # Laying out costs more than drawing, so it is done once for both files.
+        figure.draw_without_rendering()
+        figure.set_layout_engine("none")
+        left, bottom = figure.get_tightbbox().min / figure.get_size_inches()
+        below = bottom - 0.08 / figure.get_figheight()
+        note = figure.text(left, below, lines, va="top", size=7, color="0.4", parse_math=False)
+        box = figure.get_tightbbox().padded(0.08)
+        figure.savefig(png, dpi=DPI, bbox_inches=box)
+        figure.savefig(pdf, bbox_inches=box, metadata={"CreationDate": None})
         note.remove()
-        image = (
-            f'<img src="data:image/png;base64,{base64.b64encode(png.read_bytes()).decode()}" '
-            f'alt="{html.escape(caption)}" width="{figure.get_figwidth() * 100:.0f}">'
-        )
-        display(HTML(_captioned(image, name, caption)))
+        display(HTML(_captioned(image_html(png.read_bytes(), caption), name, caption)))
 
     def _record(self, name: str, kind: str, caption: str, source: str | None) -> str:
         """Enter an item in the gallery; returns the words that go on its face."""
@@ -123,6 +123,13 @@ def plain_html(label: object) -> str:
 def _without_math(markup: str) -> str:
     # MathJax reads the page after entities are decoded, but no formula of its spans a tag.
     return re.sub(r"&#(36|92);", r"<span>\g<0></span>", markup)
+
+
+def image_html(png: bytes, description: str) -> str:
+    """A picture of ``DPI`` dots an inch inside the page, at a size that suits a screen."""
+    width = round(int.from_bytes(png[16:20]) * 110 / DPI)  # from the PNG's header
+    data = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    return f'<img src="{data}" alt="{html.escape(description)}" width="{width}">'
 
 
 def table_html(frame: pd.DataFrame, max_rows: int = 60) -> str:

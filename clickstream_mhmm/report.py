@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import base64
 import html
+import io
 import json
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import mistune
 import numpy as np
+from IPython.display import HTML, display
+from matplotlib.figure import Figure
 
 from .bundled import bundled
-from .outputs import plain_html
+from .outputs import DPI, image_html, plain_html
 from .plots.style import FAINT, ink_on, symbol_colours
 from .sequences import Sequences
 
 if TYPE_CHECKING:
-    import pandas as pd
-    from IPython.display import HTML
+    from .models import MHMM
+
+MIN_SESSIONS = 50
 
 # The page loads nothing and runs nothing, whatever a label in it may say.
 _PAGE = """<!DOCTYPE html>
@@ -36,7 +42,7 @@ def write_report(executed: Path, page: Path) -> None:
     sections = []
     for cell in json.loads(executed.read_text(encoding="utf-8"))["cells"]:
         tags = cell["metadata"].get("tags", [])
-        if (parts := list(_rendered(cell))) and "not-in-report" not in tags:
+        if parts := list(_rendered(cell)):
             body = "\n".join(f"<div>{part}</div>" for part in parts)
             sections.append(f'<section class="{html.escape(" ".join(tags))}">{body}</section>')
     style = (bundled("data") / "report.css").read_text(encoding="utf-8")
@@ -44,26 +50,42 @@ def write_report(executed: Path, page: Path) -> None:
 
 
 def _rendered(cell: dict[str, Any]) -> Iterator[str]:
-    import mistune
-
-    markdown = mistune.create_markdown(escape=False)
     shown = [output.get("data", {}) for output in cell.get("outputs", [])]
     for data in [{"text/markdown": cell["source"]}] if cell["cell_type"] == "markdown" else shown:
         if "text/html" in data:
             yield "".join(data["text/html"])
         elif "text/markdown" in data:
-            yield str(markdown("".join(data["text/markdown"])))
+            yield str(mistune.html("".join(data["text/markdown"])))
         elif "image/png" in data:
-            yield f'<img src="data:image/png;base64,{"".join(data["image/png"])}" alt="">'
+            yield image_html(base64.b64decode("".join(data["image/png"])), "")
+
+
+def check_enough(sessions: Sequences, source: str) -> None:
+    """Refuse data in which any profiles would be noise."""
+    if (n := sessions.weights[sessions.lengths > 1].sum()) < MIN_SESSIONS:
+        raise ValueError(
+            f"Too little data: {source} has {n:,.0f} sessions of two clicks or more, and profiles "
+            f"need at least {MIN_SESSIONS}. Give a longer period."
+        )
+    if (sessions.symbol_counts() > 0).sum() < 2:
+        raise ValueError(
+            f"Every click of {source} is in one area, so all visits look alike. Divide the site "
+            "with a rules file (--areas), or name another column of a table (--page)."
+        )
+
+
+def show(figure: Figure, description: str) -> None:
+    """Show a picture at its own size, with words for those who cannot see it."""
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=DPI, bbox_inches="tight")
+    display(HTML(image_html(png.getvalue(), description)))
 
 
 def sample_sessions(
-    sessions: Sequences, posterior: pd.DataFrame, cluster: int, n: int = 5, seed: int = 0
+    model: MHMM, sessions: Sequences, cluster: int, n: int = 5, seed: int = 0
 ) -> HTML:
     """Some sessions drawn at random from those placed in a cluster, as rows of coloured areas."""
-    from IPython.display import HTML
-
-    probabilities = posterior.to_numpy()
+    probabilities = model.predict_proba(sessions).to_numpy()
     placed = np.flatnonzero(probabilities.argmax(axis=1) == cluster)
     drawn = np.random.default_rng(seed).permutation(placed)[:n]
     colours = symbol_colours(sessions.symbols)

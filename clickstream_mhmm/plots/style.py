@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import warnings
 from collections.abc import Callable, Iterable
 from itertools import cycle
 from typing import Any, TypeVar
@@ -67,9 +66,10 @@ class _PlainFigure(Figure):
 
     @styled
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the picture shows as much
-            super().savefig(*args, **kwargs)
+        for legend in self.legends:  # or it would follow the edge of a cropped or widened page
+            if legend.get_bbox_to_anchor() is self.bbox:
+                legend.set_bbox_to_anchor((0, 0, 1, 1), self.transFigure)
+        super().savefig(*args, **kwargs)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         png = io.BytesIO()

@@ -1,0 +1,208 @@
+"""Controls for reanalysis in Jupyter: change the data or the model, and see the fit at once."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import ipywidgets as widgets
+import mistune
+import pandas as pd
+from matplotlib.figure import Figure
+
+from . import models, plots
+from .descriptions import describe_profiles
+from .models.criteria import CRITERIA
+from .models.selection import DEFAULT_CRITERION
+from .outputs import plain_html, table_html
+from .thesis.site import load_site
+
+if TYPE_CHECKING:
+    from .models import Fit
+
+MOST_CLUSTERS, MOST_STATES = 7, 6
+_SEARCHED = {"n_clusters": range(1, 5), "n_states": range(2, 5)}
+
+
+class Workbench:
+    """The controls and their views. ``site`` and ``fit`` hold what is on show.
+
+    Every fit is kept, so that going back is instant and the criterion can rank all that were tried.
+    """
+
+    def __init__(
+        self,
+        logs: str = "",
+        areas: str = "",
+        scale: float = 0.25,
+        seed: int = 2023,
+        cache_dir: str | Path | None = None,
+    ):
+        self._standin: dict[str, Any] = {"scale": scale, "seed": seed, "cache_dir": cache_dir}
+        self._seed, self._working = seed, False
+        self._fits: dict[tuple[str, ...], dict[tuple[int, ...], Fit]] = {}
+        late = {"continuous_update": False, "style": {"description_width": "7em"}}
+        self.logs = widgets.Text(logs, description="Logs", placeholder="the stand-in", **late)
+        self.areas = widgets.Text(areas, description="Area rules", placeholder="automatic", **late)
+        self.timeout = widgets.IntSlider(600, 60, 3600, 60, description="Timeout (s)", **late)
+        self.n_clusters = widgets.IntSlider(3, 1, MOST_CLUSTERS, description="Clusters", **late)
+        self.states = [
+            widgets.Dropdown(options=range(1, MOST_STATES + 1), value=n, layout={"width": "3.4em"})
+            for n in (4, 3, 2, 2, 2, 2, 2)
+        ]
+        self.covariates = widgets.SelectMultiple(
+            description="Covariates", rows=3, style=late["style"]
+        )
+        self.criterion = widgets.Dropdown(
+            options=list(CRITERIA),
+            value=DEFAULT_CRITERION,
+            description="Criterion",
+            style=late["style"],
+        )
+        self.search = widgets.Button(
+            description="Search a grid", tooltip="1 to 4 clusters of 2 to 4 states"
+        )
+        self.session = widgets.IntSlider(0, 0, 0, description="Session", **late)
+        self.status, self.ranking, self.profiles = (widgets.HTML() for _ in range(3))
+        self.graphs, self.posterior = (
+            widgets.Image(layout={"max_width": "100%"}) for _ in range(2)
+        )
+        self._bars = widgets.Output()
+
+        for controls, action in (
+            ([self.logs, self.areas, self.timeout], self._load),
+            ([self.n_clusters, *self.states, self.covariates], self._refit),
+            ([self.criterion], self._take_best),
+            ([self.session], self._show_session),
+        ):
+            for control in controls:
+                control.observe(self._handler(action), "value")
+        self.search.on_click(self._handler(self._search))
+        self._handler(self._load)(None)
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        label = widgets.Label(
+            "States", layout={"width": "7.5em", "justify_content": "flex-end", "display": "flex"}
+        )
+        columns = [
+            widgets.VBox([self.logs, self.areas, self.timeout, self.covariates]),
+            widgets.VBox(
+                [self.n_clusters, widgets.HBox([label, *self.states]), self.criterion, self.search]
+            ),
+        ]
+        views = {
+            "States": self.graphs,
+            "Profiles": self.profiles,
+            "One session": widgets.VBox([self.session, self.posterior]),
+            "Models tried": self.ranking,
+        }
+        tabs = widgets.Tab(
+            [widgets.Box([view], layout={"display": "block"}) for view in views.values()],
+            titles=tuple(views),
+        )
+        top = widgets.Box(columns, layout={"flex_flow": "row wrap"})
+        display(widgets.VBox([top, self.status, self._bars, tabs]))
+
+    def _handler(self, action: Callable[[], None]) -> Callable[[Any], None]:
+        def handle(_: Any) -> None:
+            if not self._working:  # otherwise the change is our own
+                with self._work():
+                    action()
+
+        return handle
+
+    @contextmanager
+    def _work(self) -> Iterator[None]:
+        """Say that work is under way, then what is on show, or why it failed."""
+        self._working = True
+        self.status.value = "<b>Working…</b>"
+        failure = None
+        try:
+            with self._bars:  # an Output widget would print an error in full, and swallow it
+                try:
+                    yield
+                except (ValueError, OSError) as error:
+                    failure = f"<b>Nothing changed:</b> {plain_html(error)}"
+        finally:
+            self._working = False
+        self._bars.clear_output() if hasattr(self, "fit") else None
+        self.status.value = failure or self._summary()
+
+    def _summary(self) -> str:
+        criterion = self.criterion.value
+        return (
+            f"{plain_html(self.site.source)}: {len(self.site.modelled):,} sessions of 2 to 20 clicks"
+            f" · states {self.fit.model.n_states} · log-likelihood {self.fit.log_likelihood:,.1f}"
+            f" · {criterion} {self.fit.criteria[criterion]:,.1f}"
+            + " · not converged"
+            * (not self.fit.converged)
+        )
+
+    def _load(self) -> None:
+        logs, areas = self.logs.value.strip() or None, self.areas.value.strip() or None
+        self.site = load_site(logs, areas, timeout=self.timeout.value, **self._standin)
+        self._fits.clear()
+        wanted = self.covariates.value
+        self.covariates.options = self.site.covariates
+        self.covariates.value = [name for name in wanted if name in self.site.covariates]
+        self.session.max = len(self.site.modelled) - 1
+        self._refit()
+
+    @property
+    def _tried(self) -> dict[tuple[int, ...], Fit]:
+        return self._fits.setdefault(tuple(sorted(self.covariates.value)), {})
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {"covariates": sorted(self.covariates.value), "random_state": self._seed}
+
+    def _refit(self) -> None:
+        for k, control in enumerate(self.states):
+            control.layout.display = None if k < self.n_clusters.value else "none"
+        n_states = tuple(sorted(control.value for control in self.states[: self.n_clusters.value]))
+        if n_states not in self._tried:
+            self._tried[n_states] = models.fit_mhmm(self.site.modelled, n_states, **self._options)
+        self.fit = self._tried[n_states]
+        profiles = describe_profiles(self.fit.model, self.site.modelled, self.site.covariates)
+        text = "\n\n".join(profile._repr_markdown_() for profile in profiles)
+        self.profiles.value = mistune.html(text)
+        self.ranking.value = table_html(self._ranking(), max_rows=15)
+        _draw(self.graphs, plots.state_graphs(self.fit.model))
+        self._show_session()
+
+    def _ranking(self) -> pd.DataFrame:
+        rows = [
+            {"states": n_states, "log-likelihood": fit.log_likelihood, "df": fit.df}
+            | fit.criteria.to_dict()
+            for n_states, fit in self._tried.items()
+        ]
+        return pd.DataFrame(rows).sort_values(self.criterion.value)
+
+    def _search(self) -> None:
+        found = models.select_mhmm(self.site.modelled, **_SEARCHED, **self._options)
+        self._tried.update(found.fits)
+        self._take_best()
+
+    def _take_best(self) -> None:
+        """Move the controls to the model that the criterion prefers among those tried."""
+        if self._tried:
+            best = self._tried[self._ranking()["states"].iloc[0]].model
+            self.n_clusters.value = best.n_clusters
+            for control, n in zip(self.states, best.n_states, strict=False):
+                control.value = n
+        self._refit()
+
+    def _show_session(self) -> None:
+        sessions = self.site.modelled
+        _draw(self.posterior, plots.session_posterior(self.fit.model, sessions, self.session.value))
+
+
+def _draw(image: widgets.Image, figure: Figure) -> None:
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=110)
+    image.value = png.getvalue()
