@@ -154,7 +154,8 @@ def _name(areas: pd.Series, overall: pd.Series) -> str:
     """The areas that set a cluster apart; failing that, its commonest ones."""
     excess = (areas - overall).nlargest(2)
     marked = areas[excess.index[excess >= _NOTABLE]]
-    return " and ".join(map(str, (marked if len(marked) else areas).nlargest(2).index))
+    names = map(str, (marked if len(marked) else areas).nlargest(2).index)
+    return " and ".join(f"area {name}" if name.isdigit() else name for name in names)
 
 
 def _traits(mixes: dict[Any, pd.DataFrame], k: int, size: float) -> pd.DataFrame:

@@ -82,7 +82,8 @@ class Outputs:
         """Enter an item in the gallery; returns the words that go on its face."""
         stamp = source or self.source
         if self.profile in REDUCED_PROFILES:
-            stamp += f" ({self.profile} profile, reduced size)"
+            # A transcribed table or a user's log is whole in every profile.
+            stamp += f" ({self.profile} profile{', reduced size' * ('simulat' in stamp.lower())})"
         item = {"name": name, "kind": kind, "caption": caption, "source": stamp}
         record = json.dumps(item | {"notebook": self.notebook})
         self.path(f"items/{name}.json").write_text(record, encoding="utf-8")

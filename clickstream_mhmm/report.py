@@ -6,14 +6,14 @@ import base64
 import html
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import mistune
 import numpy as np
-from IPython.display import HTML, display
+from IPython.display import HTML
 from matplotlib.figure import Figure
 
 from .bundled import bundled
@@ -22,6 +22,7 @@ from .plots.style import FAINT, ink_on, symbol_colours
 from .sequences import Sequences
 
 if TYPE_CHECKING:
+    from .descriptions import Profile
     from .models import MHMM
 
 MIN_SESSIONS = 50
@@ -74,11 +75,28 @@ def check_enough(sessions: Sequences, source: str) -> None:
         )
 
 
-def show(figure: Figure, description: str) -> None:
-    """Show a picture at its own size, with words for those who cannot see it."""
+def figure_html(figure: Figure, description: str) -> str:
+    """A picture inside the page, with words for those who cannot see it."""
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=DPI, bbox_inches="tight")
-    display(HTML(image_html(png.getvalue(), description)))
+    return image_html(png.getvalue(), description)
+
+
+def profile_card(profile: Profile, symbols: Iterable[Any]) -> HTML:
+    """A profile's description, with a bar of the areas that it views under the heading."""
+    colours = symbol_colours(symbols)
+    parts = "".join(
+        f'<span title="{html.escape(str(area))} {share:.0%}" '
+        f'style="width:{share:.2%};{_painted(colours[area])}">'
+        f"{plain_html(area) * (share > 0.06 + 0.018 * len(str(area)))}</span>"
+        for area, share in profile.areas.items()
+    )
+    heading, _, body = str(mistune.html(profile._repr_markdown_())).partition("\n")
+    return HTML(f'{heading}<div class="mix" style="display:flex">{parts}</div>{body}')
+
+
+def _painted(colour: str) -> str:
+    return f"background:{colour};color:{ink_on(colour)}"
 
 
 def sample_sessions(
@@ -103,8 +121,7 @@ def _route(clicks: list[Any], colours: dict[Any, str], most: int = 10) -> str:
     runs = [(area, len(list(run))) for area, run in groupby(clicks)]
     chips = []
     for area, count in runs[:most]:
-        colour = colours.get(area, FAINT)
-        style = f"background:{colour};color:{ink_on(colour)};padding:1px 7px;border-radius:4px"
+        style = f"{_painted(colours.get(area, FAINT))};padding:1px 7px;border-radius:4px"
         label = plain_html("?" if area is None else area) + f"&nbsp;×{count}" * (count > 1)
         chips.append(f'<span style="{style}">{label}</span>')
     rest = sum(count for _, count in runs[most:])

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import io
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 import mistune
 import pandas as pd
-from matplotlib.figure import Figure
 
 from . import models, plots
 from .descriptions import describe_profiles
 from .models.criteria import CRITERIA
 from .models.selection import DEFAULT_CRITERION
 from .outputs import plain_html, table_html
+from .report import figure_html
 from .thesis.site import load_site
 
 if TYPE_CHECKING:
@@ -67,10 +66,8 @@ class Workbench:
         )
         self.session = widgets.IntSlider(0, 0, 0, description="Session", **late)
         self.status, self.ranking, self.profiles = (widgets.HTML() for _ in range(3))
-        self.graphs, self.posterior = (
-            widgets.Image(layout={"max_width": "100%"}) for _ in range(2)
-        )
-        self._bars = widgets.Output()
+        self.graphs, self.posterior = widgets.HTML(), widgets.HTML()
+        self._messages = widgets.Output()
 
         for controls, action in (
             ([self.logs, self.areas, self.timeout], self._load),
@@ -79,9 +76,9 @@ class Workbench:
             ([self.session], self._show_session),
         ):
             for control in controls:
-                control.observe(self._handler(action), "value")
-        self.search.on_click(self._handler(self._search))
-        self._handler(self._load)(None)
+                control.observe(partial(self._run, action), "value")
+        self.search.on_click(partial(self._run, self._search))
+        self._run(self._load)
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
@@ -101,42 +98,31 @@ class Workbench:
             "One session": widgets.VBox([self.session, self.posterior]),
             "Models tried": self.ranking,
         }
-        tabs = widgets.Tab(
-            [widgets.Box([view], layout={"display": "block"}) for view in views.values()],
-            titles=tuple(views),
-        )
+        tabs = widgets.Tab(list(views.values()), titles=tuple(views))
+        tabs.add_class("jp-RenderedHTMLCommon")  # the notebook's own look for tables and pictures
         top = widgets.Box(columns, layout={"flex_flow": "row wrap"})
-        display(widgets.VBox([top, self.status, self._bars, tabs]))
+        display(widgets.VBox([top, self.status, self._messages, tabs]))
 
-    def _handler(self, action: Callable[[], None]) -> Callable[[Any], None]:
-        def handle(_: Any) -> None:
-            if not self._working:  # otherwise the change is our own
-                with self._work():
-                    action()
-
-        return handle
-
-    @contextmanager
-    def _work(self) -> Iterator[None]:
-        """Say that work is under way, then what is on show, or why it failed."""
-        self._working = True
-        self.status.value = "<b>Working…</b>"
-        failure = None
-        try:
-            with self._bars:  # an Output widget would print an error in full, and swallow it
-                try:
-                    yield
-                except (ValueError, OSError) as error:
-                    failure = f"<b>Nothing changed:</b> {plain_html(error)}"
-        finally:
-            self._working = False
-        self._bars.clear_output() if hasattr(self, "fit") else None
-        self.status.value = failure or self._summary()
+    def _run(self, action: Callable[[], None], _event: Any = None) -> None:
+        """Say that work is under way, and then what is on show, or why the input was refused."""
+        if self._working:  # the change of a control was our own
+            return
+        self._working, self.status.value = True, "<b>Working…</b>"
+        outcome = "<b>That failed.</b>"
+        with self._messages:  # holds progress bars, and the traceback of any other error
+            try:
+                action()
+                outcome = self._summary()
+            except (ValueError, OSError) as error:
+                outcome = f"<b>Nothing changed:</b> {plain_html(error)}"
+            else:
+                self._messages.outputs = ()
+        self._working, self.status.value = False, outcome
 
     def _summary(self) -> str:
         criterion = self.criterion.value
         return (
-            f"{plain_html(self.site.source)}: {len(self.site.modelled):,} sessions of 2 to 20 clicks"
+            f"{plain_html(self.site.source)}: {len(self.site.modelled):,} sessions"
             f" · states {self.fit.model.n_states} · log-likelihood {self.fit.log_likelihood:,.1f}"
             f" · {criterion} {self.fit.criteria[criterion]:,.1f}"
             + " · not converged"
@@ -154,7 +140,8 @@ class Workbench:
         self._refit()
 
     @property
-    def _tried(self) -> dict[tuple[int, ...], Fit]:
+    def tried(self) -> dict[tuple[int, ...], Fit]:
+        """The fits so far to this data with these covariates, by their states."""
         return self._fits.setdefault(tuple(sorted(self.covariates.value)), {})
 
     @property
@@ -165,44 +152,38 @@ class Workbench:
         for k, control in enumerate(self.states):
             control.layout.display = None if k < self.n_clusters.value else "none"
         n_states = tuple(sorted(control.value for control in self.states[: self.n_clusters.value]))
-        if n_states not in self._tried:
-            self._tried[n_states] = models.fit_mhmm(self.site.modelled, n_states, **self._options)
-        self.fit = self._tried[n_states]
+        if n_states not in self.tried:
+            self.tried[n_states] = models.fit_mhmm(self.site.modelled, n_states, **self._options)
+        self.fit = self.tried[n_states]
         profiles = describe_profiles(self.fit.model, self.site.modelled, self.site.covariates)
         text = "\n\n".join(profile._repr_markdown_() for profile in profiles)
         self.profiles.value = mistune.html(text)
         self.ranking.value = table_html(self._ranking(), max_rows=15)
-        _draw(self.graphs, plots.state_graphs(self.fit.model))
+        self.graphs.value = figure_html(plots.state_graphs(self.fit.model), "Hidden states")
         self._show_session()
 
     def _ranking(self) -> pd.DataFrame:
         rows = [
             {"states": n_states, "log-likelihood": fit.log_likelihood, "df": fit.df}
             | fit.criteria.to_dict()
-            for n_states, fit in self._tried.items()
+            for n_states, fit in self.tried.items()
         ]
         return pd.DataFrame(rows).sort_values(self.criterion.value)
 
     def _search(self) -> None:
         found = models.select_mhmm(self.site.modelled, **_SEARCHED, **self._options)
-        self._tried.update(found.fits)
+        self.tried.update(found.fits)
         self._take_best()
 
     def _take_best(self) -> None:
         """Move the controls to the model that the criterion prefers among those tried."""
-        if self._tried:
-            best = self._tried[self._ranking()["states"].iloc[0]].model
+        if self.tried:
+            best = self.tried[self._ranking()["states"].iloc[0]].model
             self.n_clusters.value = best.n_clusters
             for control, n in zip(self.states, best.n_states, strict=False):
                 control.value = n
         self._refit()
 
     def _show_session(self) -> None:
-        sessions = self.site.modelled
-        _draw(self.posterior, plots.session_posterior(self.fit.model, sessions, self.session.value))
-
-
-def _draw(image: widgets.Image, figure: Figure) -> None:
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=110)
-    image.value = png.getvalue()
+        figure = plots.session_posterior(self.fit.model, self.site.modelled, self.session.value)
+        self.posterior.value = figure_html(figure, "The posterior of one session")

@@ -46,7 +46,7 @@ def state_graphs(model: MHMM, clusters: Iterable[int] | None = None, least: floa
         for s, on in zip(model.symbols, shown, strict=True)
         if on
     ]
-    key.append(Patch(color=FAINT, label="others"))
+    key.append(Patch(color=FAINT, label=f"others (< {least:.0%})"))
     key_columns = int(width / 1.3)
     height = sum(spans) * inches + 0.3 * len(rows) + 0.19 * -(-len(key) // key_columns)
     figure, grid = new_figure(len(rows), columns, width, height, squeeze=False, height_ratios=spans)
@@ -61,7 +61,7 @@ def state_graphs(model: MHMM, clusters: Iterable[int] | None = None, least: floa
                 emitted = pd.Series(model.emission[k][state], model.symbols)
                 _draw_pie(axes, place, emitted[emitted >= least], colours)
                 axes.text(*place, str(state), weight="bold", **_CENTRED)
-                words = f"{short(emitted.idxmax(), 14)} {emitted.max():.0%}"
+                words = f"{short(emitted.idxmax(), 14)}: {emitted.max():.0%}"
                 _name_state(axes, place, places[k], f"{words}\nstart {model.initial[k][state]:.2f}")
     figure.legend(
         handles=key,
@@ -102,7 +102,7 @@ def _name_state(axes: Axes, place: Any, places: NDArray[np.float64], words: str)
 
 
 def _draw_moves(axes: Axes, places: NDArray[np.float64], moves: Any, least: float) -> None:
-    taken = list(places * _TEXT_SHAPE)
+    taken = [*places * _TEXT_SHAPE, *[np.zeros(2)] * (len(places) > 3)]
     for source, target in sorted(np.argwhere(moves >= least), key=lambda at: -moves[tuple(at)]):
         a, b, probability = places[source], places[target], moves[source, target]
         if source == target:

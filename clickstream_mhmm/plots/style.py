@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import matplotlib as mpl
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 from matplotlib.ticker import LogFormatter, NullFormatter, StrMethodFormatter
 
@@ -66,7 +67,10 @@ class _PlainFigure(Figure):
 
     @styled
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        for legend in self.legends:  # or it would follow the edge of a cropped or widened page
+        if self.legends and isinstance(self.get_layout_engine(), ConstrainedLayoutEngine):
+            self.draw_without_rendering()
+            self.set_layout_engine("none")
+        for legend in self.legends:  # pinned, or it would follow the edge of a cropped page
             if legend.get_bbox_to_anchor() is self.bbox:
                 legend.set_bbox_to_anchor((0, 0, 1, 1), self.transFigure)
         super().savefig(*args, **kwargs)

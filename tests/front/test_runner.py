@@ -82,7 +82,7 @@ def test_runs_of_single_notebooks_add_up_and_publish_without_paths(reproduce, tm
     assert tables == ["table_1_1.csv", "table_2_5.csv"]
     shown = tmp_path / "shown"
     assert sorted(p.name for p in shown.iterdir()) == ["README.md", "run.json", *tables]
-    assert pd.read_csv(shown / tables[0]).data_source[0] == "made up (quick profile, reduced size)"
+    assert pd.read_csv(shown / tables[0]).data_source[0] == "made up (quick profile)"
     assert pd.read_csv(shown / tables[1]).loc[0, ["seed", "data_source"]].tolist() == [7, "made up"]
     page, record = (shown / "README.md").read_text("utf-8"), (shown / "run.json").read_text("utf-8")
     assert "### Table 1.1" in page and "### Table 2.5" in page and "<b>" not in page

@@ -1,0 +1,78 @@
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from clickstream_mhmm import load_model
+from clickstream_mhmm.cli import app
+
+HABITS = [["<b>", "=1+1"], ["$x^$", "*a*"]]
+AGENT = "Mozilla/5.0 (X11; Linux x86_64; rv:120.0) Gecko/20100101 Firefox/120.0"
+
+
+def run(*words):
+    return CliRunner().invoke(app, list(map(str, words)))
+
+
+def write_log(path, n_visitors):
+    """Two visitors in three keep to the first pair of areas. The first makes 30 clicks."""
+    rng, lines = np.random.default_rng(0), []
+    for visitor in range(n_visitors):
+        for click, area in enumerate(rng.choice(HABITS[visitor % 3 == 2], 4 if visitor else 30)):
+            time = f"01/Mar/2024:10:{click:02}:00 +0000"
+            request = f'"GET /{area}/page.html HTTP/1.1" 200 5 "-" "{AGENT}"'
+            lines.append(f"203.0.113.{visitor} - someone [{time}] {request}\n")
+    path.write_text("".join(lines))
+    return path
+
+
+def test_analyze_finds_planted_profiles_and_keeps_labels_and_visitors_safe(tmp_path):
+    log, out = write_log(tmp_path / "access.log", 90), tmp_path / "out"
+    result = run("analyze", log, "--out", out, "-p", "max_clusters", 3, "-p", "max_states", 1)
+    assert result.exit_code == 0, result.output
+
+    rows = pd.read_csv(out / "sessions.csv")
+    assert rows["clicks"].max() == 30 and rows["probability"].min() > 0.99
+    second_habit = rows["sequence"].str.contains(r"x\^|a\*")
+    assert rows["cluster"].tolist() == second_habit.astype(int).tolist()
+    assert not rows["sequence"].str.startswith("=").any()
+    assert load_model(out / "model.json").cluster_weights == pytest.approx([2 / 3, 1 / 3], abs=1e-4)
+
+    page = (out / "report.html").read_text("utf-8")
+    assert "2 profiles" in page and "67% of the sessions" in page
+    assert not re.search(r"<b>|<em>a<|<script|import |(src|href)=\"(?!data:)", page)
+    shown = html.unescape(re.sub(r"<[^>]*>", "", page))
+    assert all(label in shown for labels in HABITS for label in labels)
+    for file in (path for path in out.rglob("*") if path.is_file()):
+        assert not re.search(rb"203\.0\.113|someone", file.read_bytes()), file
+
+    again = run("sessions", log, "--areas", out / "areas_used.toml", "--out", tmp_path / "s.csv")
+    assert again.exit_code == 0
+    assert pd.read_csv(tmp_path / "s.csv")["sequence"].equals(rows["sequence"])
+
+
+def test_too_little_data_gets_a_plain_message_and_no_report(tmp_path):
+    result = run("analyze", write_log(tmp_path / "a.log", 5), "--out", tmp_path / "out")
+    assert result.exit_code == 1
+    assert result.stderr.splitlines()[-1].startswith("Error: Too little data: a.log has 5 sessions")
+    assert not (tmp_path / "out/report.html").exists()
+
+
+def test_sessions_asks_for_an_option_by_its_name_and_spares_its_input(tmp_path):
+    table = tmp_path / "clicks.csv"
+    table.write_text(text := "session,page type,page name\n1,a,x\n1,b,y\n")
+    assert "--page" in run("sessions", table, "--out", tmp_path / "s.csv").stderr
+    assert "one of the inputs" in run("sessions", table, "--out", table).stderr
+    assert table.read_text() == text
+    assert run("sessions", table, "--page", "page name", "--out", tmp_path / "s.csv").exit_code == 0
+    assert pd.read_csv(tmp_path / "s.csv")["sequence"].tolist() == ["x > y"]
+
+
+def test_init_keeps_a_notebook_that_is_already_there(tmp_path):
+    (tmp_path / "workbench.ipynb").write_text("mine")
+    assert run("init", tmp_path).exit_code == 0
+    assert (tmp_path / "workbench.ipynb").read_text() == "mine"
+    assert (tmp_path / "06_case_study.ipynb").stat().st_size > 1000

@@ -1,0 +1,65 @@
+import json
+import re
+
+import nbformat
+import pytest
+
+from clickstream_mhmm.bundled import bundled
+from clickstream_mhmm.gallery import read_record
+from clickstream_mhmm.parameters import defaults, plan
+from clickstream_mhmm.runner import run_notebooks
+
+NOTEBOOKS = sorted(bundled("notebooks").glob("*.ipynb"))
+every_notebook = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def figures(first, last):
+    return [f"figure_5_{number:02}" for number in range(first, last + 1)]
+
+
+# The 13 tables and 27 figures of the thesis, by the notebook that makes them.
+THESIS_ITEMS = {
+    "01": ["table_2_1", "table_2_2", "table_2_3", "table_5_1", *figures(1, 3)],
+    "02": ["table_2_4", "table_5_2", "table_5_3", *figures(4, 12)],
+    "03": ["figure_3_01"],
+    "04": ["figure_3_02"],
+    "05": [f"table_4_{number}" for number in range(1, 7)],
+    "06": figures(13, 25),
+}
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    return tmp_path_factory.mktemp("results")
+
+
+@every_notebook
+def test_it_runs_with_its_solutions_and_makes_its_items(notebook, out, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    content = nbformat.read(notebook, as_version=4)
+    prose = "\n".join(cell.source for cell in content.cells if cell.cell_type == "markdown")
+    for solution in re.findall(r"<details>.*?</details>", prose, re.DOTALL):
+        blocks = re.findall(r"```python\n(.*?)```", solution, re.DOTALL)
+        content.cells += map(nbformat.v4.new_code_cell, blocks)
+    nbformat.write(content, copy := tmp_path / notebook.name)
+
+    run_notebooks(plan([copy], "tiny", {}), out)
+
+    items = read_record(out)[notebook.stem]["items"]
+    numbered = {
+        item["name"] for item in items if re.fullmatch(r"(table|figure)_[\d_]+", item["name"])
+    }
+    assert numbered == set(THESIS_ITEMS.get(notebook.stem[:2], []))
+    for item in items:
+        assert "tiny profile" in item["source"]
+        assert len(list(out.glob(f"{item['kind']}s/{item['name']}.*"))) == 2
+
+
+@every_notebook
+def test_it_has_no_outputs_and_its_defaults_are_the_quick_profile(notebook):
+    assert not any(cell.get("outputs") for cell in json.loads(notebook.read_bytes())["cells"])
+    own = json.loads(json.dumps(defaults(notebook)))
+    for profile in ("tiny", "thesis"):
+        assert plan([notebook], profile, {})[notebook].keys() == own.keys()
+    if notebook.stem[:2].isdigit():
+        assert plan([notebook], "quick", {})[notebook] == own
