@@ -15,6 +15,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -106,28 +108,40 @@ def sessions_command(log: Path) -> list[str | Path]:
 
 def compare(log: Path, layout: str, advertools_python: str, repeats: int) -> None:
     print(f"{layout}: {log.stat().st_size / 1e6:,.0f} MB")
-    jobs = f"--jobs={min(os.cpu_count() or 1, 6)}"
     goaccess = ["goaccess", log, *GOACCESS_FORMATS[layout], "--no-progress", "-o", "report.json"]
-    peer = min((measure(goaccess + j, repeats) for j in ([], [jobs])), key=lambda run: run[0])
+    if b"--jobs" in subprocess.run(["goaccess", "--help"], capture_output=True).stdout:
+        goaccess.append(f"--jobs={min(os.cpu_count() or 1, 6)}")
+    peer = measure(goaccess, repeats)
     show("goaccess, JSON report", peer)
     show("clickstream-mhmm sessions", measure(sessions_command(log), repeats), peer)
-    call = f"logs_to_df({str(log)!r}, 'log.parquet', 'errors.txt', {ADVERTOOLS_FORMATS[layout]})"
-    peer = measure([advertools_python, "-c", f"from advertools import *; {call}"], repeats)
+    with tempfile.NamedTemporaryFile() as rows, log.open("rb") as lines:
+        # advertools fails on a log that starts with a directive.
+        rows.writelines(line for line in lines if not line.startswith(b"#"))
+        rows.flush()
+        call = f"logs_to_df({rows.name!r}, 'l.parquet', 'e.txt', {ADVERTOOLS_FORMATS[layout]})"
+        peer = measure([advertools_python, "-c", f"from advertools import *; {call}"], repeats)
     show("advertools logs_to_df", peer)
     call = f"import clickstream_mhmm.weblog as w; w.read_logs({str(log)!r}).requests"
     show("read_logs, to pandas", measure([sys.executable, "-c", call], repeats), peer)
 
 
+def apart(function, *arguments) -> None:
+    """Call in another process: a child's peak memory starts from its parent's."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        pool.submit(function, *arguments).result()
+
+
+def write_stand_in(n_lines: int, folder: Path) -> None:
+    from clickstream_mhmm.thesis.standin import plant_visits, read_values
+    from clickstream_mhmm.thesis.standin_log import write_log
+
+    write_log(plant_visits(n_lines / read_values("printed")["lines"]), folder)
+
+
 def stream(n_lines: int, folder: Path) -> None:
     """The command on the stand-in's log, at a tenth of the size and in full."""
     for n in (n_lines // 10, n_lines):
-        # A process of its own, so that its memory is not counted as the command's.
-        make = (
-            "from pathlib import Path; from clickstream_mhmm.thesis import standin, standin_log; "
-            f"scale = {n} / standin.read_values('printed')['lines']; "
-            f"standin_log.write_log(standin.plant_visits(scale), Path({str(folder / str(n))!r}))"
-        )
-        subprocess.run([sys.executable, "-c", make], check=True)
+        apart(write_stand_in, n, folder / str(n))
         show(f"{n:,} lines, gzipped", measure(sessions_command(folder / str(n)), 1))
 
 
@@ -152,7 +166,7 @@ def main() -> None:
         for layout in logs or GOACCESS_FORMATS:
             log = logs.get(layout, Path(folder) / f"{layout}.log").resolve()
             if not logs:
-                simulate(log, layout, options.lines, options.page_share)
+                apart(simulate, log, layout, options.lines, options.page_share)
             compare(log, layout, options.advertools_python, options.repeats)
 
 

@@ -172,14 +172,9 @@ def _parse(batch: _Batch, others: tuple[Candidate, ...]) -> Block:
             parts.append(_requests(runs, layout).sort("line").filter(has_neighbour))
             left = unread() if len(parts[-1]) else left
     main = starts[max(starts)]
-    name = (
-        "its #Fields line"
-        if isinstance(main, W3C)
-        else f"the {main.name if main else 'log'} format"
-    )
-    reason = (
-        pl.when(is_short).then(pl.lit(f"does not fit {name}")).otherwise(pl.lit("longer than 1 MB"))
-    )
+    name = "#Fields line" if isinstance(main, W3C) else f"{main.name if main else 'log'} format"
+    misfit = pl.lit(f"does not fit the {name}")
+    reason = pl.when(is_short).then(misfit).otherwise(pl.lit("longer than 1 MB"))
     offsets = pl.Series(list(batch.files))
     file = offsets.search_sorted(left["line"]) - 1
     rejects = left.select(

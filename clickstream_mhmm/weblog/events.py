@@ -162,7 +162,7 @@ def _is_headless(file: Path, columns: Columns) -> bool:
         return True
     text = re.sub(f"(?m){_REMARK}.*", "", next(text_blocks(file, 1 << 18), ""))
     cells = sniff(text, str(file), columns.separator, header=False)[2]
-    rows = [words for row in cells if (words := [c for c in row if c.strip() not in MISSING_MARKS])]
+    rows = [kept for row in cells if (kept := [c for c in row if c.strip() not in MISSING_MARKS])]
     words = {word for row in rows for word in row}
     # Clicks without a header mix ids with pages; prose has far more words than a site has areas.
     are_symbols = len({word.isdecimal() for word in words}) == 1 and len(words) <= 20 + len(rows)
@@ -180,6 +180,13 @@ def _sequence_lines(file: Path, separator: str | None) -> Table:
         if mark != " ":
             lines = lines.str.strip_chars_end(mark).str.replace_all(mark, ARROW, literal=True)
     is_data = (lines != "") & ~lines.str.contains(_REMARK)
+    # UCI's MSNBC file names its symbols, numbered from 1, above the sequences.
+    if named := re.match(r"%.*\s+(\w.*)\s+% Sequences:", text):
+        numbered = {str(number): name for number, name in enumerate(named[1].split(), 1)}
+        is_data = is_data.scatter(is_data.arg_true()[0], False)
+        lines = (
+            lines.str.extract_all(r"\S+").list.eval(pl.element().replace(numbered)).list.join(" ")
+        )
     return Table(str(file), lines.filter(is_data).to_frame(), is_data.arg_true() + 1)
 
 
@@ -205,6 +212,13 @@ def _resolve(table: Table, given: Columns) -> Columns:
         return role in found
 
     is_long = bool(found.keys() & {"user", "time", "order", "page"})
+    if not found.keys() & {"steps", "sequence"} and not _is_session_table(table):
+        # A column "sequence" may number the clicks, and x1 and x2 may describe them.
+        is_long |= all(map(table.candidates, ("user", "time", "page"))) and bool(
+            set(table.candidates("page")) - set(_numbered_columns(table))
+        )
+        ids = [found["session"]] if "session" in found else table.candidates("session")
+        is_long |= any(table.cells[name].is_duplicated().any() for name in ids)
     if not is_long and "steps" not in found and not guess("sequence"):
         found |= {"steps": steps} if (steps := _numbered_columns(table)) else {}
     if not is_long and found.keys() & {"steps", "sequence"}:
@@ -261,7 +275,7 @@ def _long(table: Table, columns: Columns, rules: SessionRules) -> pl.DataFrame:
     key = str(columns.session or columns.user)
     owners = observed(table.cells[key])
     table.require(owners.is_not_null(), f"{key!r} is missing", "Fill it in, or remove the row.")
-    clicks = table.cells.select(page=columns.page).with_row_index("row")
+    clicks = table.cells[str(columns.page)].to_frame("page").with_row_index("row")
     clicks = clicks.with_columns(visitor=pl.col("row").first().over(owners))
     if columns.time:
         date = next((table.cells[name] for name in table.candidates("date")), None)
@@ -284,9 +298,8 @@ def _long(table: Table, columns: Columns, rules: SessionRules) -> pl.DataFrame:
 def _wide(table: Table, columns: Columns) -> pl.DataFrame:
     if columns.sequence:
         paths = table.cells[columns.sequence]
-        paths = (
-            paths if isinstance(paths.dtype, pl.List) else _split(paths, _is_session_table(table))
-        )
+        if paths.dtype != pl.List:
+            paths = _split(paths, _is_session_table(table))
     else:
         steps = pl.DataFrame([_labels(table.cells[name]) for name in _names(columns.steps)])
         # Missing values after the last click are padding.
@@ -300,14 +313,9 @@ def _wide(table: Table, columns: Columns) -> pl.DataFrame:
 
 def _split(paths: pl.Series, has_arrows: bool) -> pl.Series:
     text = paths.cast(pl.String).str.strip_chars()
-    marks = (
-        m
-        for m in (ARROW, "->", "→", ">", ";", "|", ",")
-        if text.str.contains(m, literal=True).any()
-    )
-    if has_arrows or (mark := next(marks, None)):
-        pieces = text.str.split(ARROW if has_arrows else mark)
-        return pieces.list.eval(pl.element().str.strip_chars())
+    for mark in (ARROW, "->", "→", ">", ";", "|", ","):
+        if has_arrows or text.str.contains(mark, literal=True).any():
+            return text.str.split(mark).list.eval(pl.element().str.strip_chars())
     return text.str.extract_all(r"\S+")
 
 

@@ -156,7 +156,7 @@ class Caddy:
 
     name = "caddy"
     time_format = "s"
-    pattern = r'^\{.*"uri": *".*\}$'
+    pattern = r'^\{.*"ts":.*"request": *\{.*"status":.*\}$'
     keys = (
         ("client", "client_ip remote_ip remote_addr"),
         ("user", "user_id"),
@@ -242,30 +242,27 @@ class W3C:
         return self.positions.keys() >= {"time", "target"}
 
     def cut(self, lines: pl.DataFrame) -> pl.DataFrame:
-        tabbed = TEXT.str.contains("\t", literal=True)
-        quoted = TEXT.str.contains(' "', literal=True)
-        tokens = TEXT.str.extract_all(r'"(?:[^"]|"")*"(?: |$)|[^ ]+')
-        splits = (
-            TEXT.str.split(" "),
-            TEXT.str.split("\t"),
-            tokens.list.eval(pl.element().str.strip_suffix(" ")),
-        )
-        kind = pl.when(tabbed).then(1).when(quoted).then(2).otherwise(0)
-        groups = lines.with_columns(kind=kind).partition_by("kind", as_dict=True)
-        found = pl.concat(self._pick(rows, splits[kind]) for (kind,), rows in groups.items())
+        if not lines["text"].str.contains('[\t"]').any():
+            found = self._pick(lines, TEXT.str.split(" "))
+        else:
+            tabbed = TEXT.str.contains("\t", literal=True)
+            tokens = TEXT.str.extract_all(r'"(?:[^"]|"")*"(?: |$)|[^ ]+')
+            quoted = TEXT.str.contains(' "', literal=True)
+            splits = (
+                (tabbed, TEXT.str.split("\t")),
+                (~tabbed & quoted, tokens.list.eval(pl.element().str.strip_suffix(" "))),
+                (~tabbed & ~quoted, TEXT.str.split(" ")),
+            )
+            found = pl.concat(self._pick(lines.filter(which), split) for which, split in splits)
+            # The quotes of an agent stay for now: inside them a "+" is not a space.
+            found = found.with_columns(pl.exclude("line", "user_agent").str.strip_chars('"'))
         date = pl.col("date") if "date" in found else pl.lit(self.date)
         return found.with_columns(time=date + " " + pl.col("time")).drop("date", strict=False)
 
     def _pick(self, lines: pl.DataFrame, split: pl.Expr) -> pl.DataFrame:
         rows = lines.select("line", split)
         values = {f: TEXT.list.get(at, null_on_oob=True) for f, at in self.positions.items()}
-        found = rows.select("line", **values)
-        if rows["text"].list.len().ne(len(self.fields)).any():
-            found = found.filter(rows["text"].list.len() == len(self.fields))
-        if not lines["text"].str.contains('"', literal=True).any():
-            return found
-        # The quotes of an agent stay for now: inside them a "+" is not a space.
-        return found.with_columns(pl.exclude("line", "user_agent").str.strip_chars('"'))
+        return rows.select("line", **values).filter(rows["text"].list.len() == len(self.fields))
 
 
 Layout: TypeAlias = Formatted | Caddy | W3C

@@ -136,14 +136,20 @@ def load_sessions(
     columns = Columns(**{name: options[name] for name in for_tables})
     sessions, area_map = read_clicks(source, columns, timeout, areas, paths=True)
     table = sessions.covariates
-    if not identifiers and not (table.index.dtype.kind == "i" and table.index.max() < 10**8):
-        # Long or textual session ids are often cookies.
-        sessions = sessions.with_covariates(table.reset_index(drop=True).rename_axis("session"))
+    if not identifiers:
+        sessions = sessions.with_covariates(_anonymous(table, columns.kept()))
     wanted = [name for name in SITE_COVARIATES if name in table]
     if columns.covariates or columns.categorical:
         asked = {plain_name(name) for name in columns.kept()}
         wanted = [name for name in table if plain_name(name) in asked]
     return Loaded(sessions, _describe(source), *usable_covariates(sessions, wanted), area_map)
+
+
+def _anonymous(table: pd.DataFrame, asked_for: list[str]) -> pd.DataFrame:
+    # Long or textual session ids are often cookies.
+    if not (table.index.dtype.kind == "i" and table.index.max() < 10**8):
+        table = table.reset_index(drop=True).rename_axis("session")
+    return table if asked_for else table.drop(columns=["client", "identity"], errors="ignore")
 
 
 def _reusable(source: Source) -> Source:

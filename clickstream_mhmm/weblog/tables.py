@@ -38,7 +38,7 @@ _NAMES = {
     "format": "format",
     "session": "(session|visit)(id|key|number)?",
     "user": f"(user|visitor|customer|client|cookie)(id|name)?|{_CLIENT}",
-    "order": "order|step|position|click(number)?",
+    "order": "order|step|position|seq(uence)?|click(number)?",
     "page": "page.*|path|ur[li]|area|category|event|state|symbol",
     "id": "id",
     "sequence": "sequence|seq|journey",

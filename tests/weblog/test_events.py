@@ -115,6 +115,22 @@ def test_a_row_a_session(name, text, write):
     assert sessions.symbols == (1, 2, 10)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "session,sequence,page\n1,2,b\n1,1,a\n",
+        "user,time,page,x1,x2\n1,5,a,0,0\n1,6,b,0,0\n",
+    ],
+)
+def test_a_row_a_click_is_not_taken_for_a_row_a_session(text, write):
+    assert read_events(write(text, "c.csv")).to_lists() == [["a", "b"]]
+
+
+def test_names_above_the_sequences_name_the_symbols(write):
+    text = "% Categories:\n\nfront news\n\n\n% Sequences:\n\n1 1 \n2 1 \n"
+    assert read_events(write(text, "s.seq")).to_lists() == [["front", "front"], ["news", "front"]]
+
+
 def test_lists_in_a_frame_with_weights_and_codes():
     table = pd.DataFrame(
         {"path": [["a", "b"], ["b"]], "n": [2, 0.5], "country": [29, 9], "shop": 1}

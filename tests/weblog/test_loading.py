@@ -25,7 +25,7 @@ def test_streaming_gives_what_the_three_steps_give(name, real_data, monkeypatch)
     pd.testing.assert_frame_equal(loaded.table, session_table(sessionize(page_views(log))))
 
 
-def test_nothing_that_is_returned_identifies_a_visitor(hit, write):
+def test_nothing_that_is_returned_identifies_a_visitor(hit, write, tmp_path):
     secret = {"client": "192.0.2.77", "user": "secret", "referrer": "http://x/?secret"}
     lines = [hit(0, "/a;sid=secret?u=secret", **secret), hit(**secret)[:60], hit(1, "/b", **secret)]
     loaded = log_sessions(write(lines), visitor="login")
@@ -34,6 +34,8 @@ def test_nothing_that_is_returned_identifies_a_visitor(hit, write):
     assert "192.0.2" not in saved
     asked = log_sessions(write(lines), visitor="login", identifiers=True).table
     assert asked.loc[0, ["client", "identity"]].tolist() == ["192.0.2.77", "secret"]
+    write_csv(asked, tmp_path / "sessions.csv")
+    assert list(load_sessions(tmp_path / "sessions.csv").table) == list(loaded.table)
 
 
 def test_the_table_of_sessions_loads_again(hit, write, tmp_path):

@@ -243,6 +243,7 @@ def test_folders_globs_and_lists_give_rotated_files_oldest_first(hit, write, tmp
         (b"\n\n", "is empty"),
         (gzip.compress(b""), "is empty"),
         (b"Dear reader,\nthis is a letter.\n", "not a web log"),
+        (b'{"uri": "/a", "status": 200}\n', "not a web log"),
         (bytes(range(256)) * 9, "not a web log"),
         (gzip.compress(b"x" * 9999)[:-12], "broken gzip"),
         (b"x" * (2 << 20), "limit of 1 MB"),
