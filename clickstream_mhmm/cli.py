@@ -171,9 +171,9 @@ def analyze(
     """Find the visitor profiles in your data: report.html, sessions.csv and model.json."""
     notebook = bundled("notebooks") / "site_report.ipynb"
     options = {"logs": paths, "areas": areas, "timeout": timeout, "scheduler": scheduler}
+    reading = {"reading": _reading_options(context)}
     with _plain_messages():
-        options["reading"] = _reading_options(context)
-        planned = plan([notebook], "full", options, typed or ())
+        planned = plan([notebook], "full", options | reading, typed or ())
         from .report import write_report
         from .runner import NotebookError, run_notebooks
 

@@ -18,7 +18,7 @@ from .outputs import plain
 from .sequences import MISSING, Sequences, listed
 
 if TYPE_CHECKING:
-    from .models import MHMM, MMM
+    from .models.mixture import Mixture
 
 _LEAD_INS = {"region": "from", "device": "on", "month": "in"}
 _PATH_STEPS = 4
@@ -79,7 +79,7 @@ class Profile:
 
 
 def describe_profiles(
-    model: MHMM | MMM, sessions: Sequences, covariates: Iterable[str] = ()
+    model: Mixture, sessions: Sequences, covariates: Iterable[str] = ()
 ) -> list[Profile]:
     """A description of each cluster, shown as text in Jupyter; ``covariates`` say who they are."""
     posterior = model.predict_proba(sessions).to_numpy()
@@ -151,10 +151,9 @@ def _paths(sessions: Sequences) -> pd.Categorical:
 
 
 def _name(areas: pd.Series, overall: pd.Series) -> str:
-    """The areas that set a cluster apart; failing that, its commonest ones."""
-    excess = (areas - overall).nlargest(2)
-    marked = areas[excess.index[excess >= _NOTABLE]]
-    names = map(str, (marked if len(marked) else areas).nlargest(2).index)
+    """A cluster's commonest area, and the other that most sets it apart, if one does."""
+    excess = (areas - overall).drop(areas.idxmax()).nlargest(1)
+    names = map(str, [areas.idxmax(), *excess.index[excess >= _NOTABLE]])
     return " and ".join(f"area {name}" if name.isdigit() else name for name in names)
 
 
@@ -171,10 +170,16 @@ def _who(traits: pd.DataFrame) -> str:
     if traits.empty:
         return "much like the site's other visitors"
     return "more often " + _in_words(
-        f"{_LEAD_INS.get(name, f'with {plain(name)}')} {plain(level)} "
-        f"({share:.0%}, against {overall:.0%} overall)"
+        f"{_trait(name, level)} ({share:.0%}, against {overall:.0%} overall)"
         for (name, level), share, overall in traits.itertuples()
     )
+
+
+def _trait(name: str, level: Any) -> str:
+    if level == "Unknown":
+        return f"with no known {plain(name)}"
+    lead_in = _LEAD_INS.get(name) if isinstance(level, str) and not level.isdigit() else None
+    return f"{lead_in or f'with {plain(name)}'} {plain(level)}"
 
 
 def _shares(shares: pd.Series, unit: str = "") -> str:

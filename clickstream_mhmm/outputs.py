@@ -209,8 +209,18 @@ def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
         if column.dtype.kind == "O":
             codes, values = pd.factorize(column)
             flat.isetitem(position, pd.Series([*map(_inert, values), None]).to_numpy()[codes])
+        elif isinstance(column.dtype, pd.DatetimeTZDtype):
+            flat.isetitem(position, _times_as_text(column))
     with replacing(path) as partial:
         flat.to_csv(partial, index=False, lineterminator="\n")
+
+
+def _times_as_text(times: pd.Series) -> Any:
+    """Arrow spells zoned times many times faster than ``to_csv``."""
+    import pyarrow as pa
+
+    is_whole = (times.dt.microsecond.fillna(0) == 0).all()
+    return pa.array(times.dt.as_unit("s" if is_whole else "us")).cast(pa.string()).to_pandas().array
 
 
 def _inert(value: Any) -> Any:

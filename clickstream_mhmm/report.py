@@ -23,7 +23,7 @@ from .sequences import Sequences
 
 if TYPE_CHECKING:
     from .descriptions import Profile
-    from .models import MHMM
+    from .models.mixture import Mixture
 
 MIN_SESSIONS = 50
 
@@ -100,7 +100,7 @@ def _painted(colour: str) -> str:
 
 
 def sample_sessions(
-    model: MHMM, sessions: Sequences, cluster: int, n: int = 5, seed: int = 0
+    model: Mixture, sessions: Sequences, cluster: int, n: int = 5, seed: int = 0
 ) -> HTML:
     """Some sessions drawn at random from those placed in a cluster, as rows of coloured areas."""
     probabilities = model.predict_proba(sessions).to_numpy()

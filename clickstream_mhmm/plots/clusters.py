@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from .style import FAINT, INK, MUTED, WIDTH, ink_on, new_figure, short, styled, 
 from .transitions import transition_heatmap
 
 if TYPE_CHECKING:
-    from ..models import MHMM, MMM
+    from ..models.mixture import Mixture
 
 _NEUTRAL = "#8FA9BF"  # the colour of no area
 _MOST_BARS = 20
@@ -24,7 +24,7 @@ _MOST_CLICKS = 30
 
 
 @styled
-def cluster_sizes(model: MHMM | MMM, sessions: Sequences) -> Figure:
+def cluster_sizes(model: Mixture, sessions: Sequences) -> Figure:
     """Each cluster's share of the sessions, which count by their posterior probabilities."""
     counts = sessions.weights @ model.predict_proba(sessions).to_numpy()
     figure, axes = new_figure(height=0.5 + 0.32 * len(counts))
@@ -36,7 +36,7 @@ def cluster_sizes(model: MHMM | MMM, sessions: Sequences) -> Figure:
 
 
 @styled
-def covariate_mix(model: MHMM | MMM, sessions: Sequences, covariate: str) -> Figure:
+def covariate_mix(model: Mixture, sessions: Sequences, covariate: str) -> Figure:
     """How each cluster divides among a covariate's levels; a tick marks the share in all."""
     weights = model.predict_proba(sessions).to_numpy() * sessions.weights[:, None]
     shares = covariate_shares(sessions, covariate, weights)
@@ -52,7 +52,7 @@ def covariate_mix(model: MHMM | MMM, sessions: Sequences, covariate: str) -> Fig
 
 
 @styled
-def initial_probabilities(model: MMM, clusters: Iterable[int] | None = None) -> Figure:
+def initial_probabilities(model: Mixture, clusters: Iterable[int] | None = None) -> Figure:
     """Where the sessions of each cluster of a mixture of Markov chains begin."""
     table = pd.DataFrame({k: model.initial[k] for k in _chosen(model, clusters)}, model.symbols)
     table = table[table.max(axis=1).rank(ascending=False, method="first") <= _MOST_BARS]
@@ -62,7 +62,7 @@ def initial_probabilities(model: MMM, clusters: Iterable[int] | None = None) -> 
     return figure
 
 
-def transition_matrices(model: MMM, clusters: Iterable[int] | None = None) -> Figure:
+def transition_matrices(model: Mixture, clusters: Iterable[int] | None = None) -> Figure:
     """The transition matrix of each cluster of a mixture of Markov chains."""
     return transition_heatmap(
         {
@@ -72,14 +72,16 @@ def transition_matrices(model: MMM, clusters: Iterable[int] | None = None) -> Fi
     )
 
 
-def _chosen(model: MMM, clusters: Iterable[int] | None) -> list[int]:
+def _chosen(model: Mixture, clusters: Iterable[int] | None) -> list[int]:
+    if model.hidden:
+        raise ValueError("This picture is for a mixture of Markov chains. Use state_graphs.")
     return list(range(model.n_clusters) if clusters is None else clusters)
 
 
 @styled
-def session_posterior(model: MHMM, sessions: Sequences, position: int = 0) -> Figure:
+def session_posterior(model: Mixture, sessions: Sequences, position: int = 0) -> Figure:
     """One session, click by click: the probability of each cluster and state given all of it."""
-    session = sessions[position]
+    session = sessions[position].with_symbols(model.symbols)
     clicks = session.to_lists()[0]
     joint = model.state_posteriors(session).to_numpy().T
     shown = min(len(clicks), _MOST_CLICKS)
@@ -88,8 +90,8 @@ def session_posterior(model: MHMM, sessions: Sequences, position: int = 0) -> Fi
     figure, (top, *panels) = new_figure(
         len(heights), 1, width, 1.4 + 0.24 * sum(heights), height_ratios=heights, sharex=True
     )
-    colours = symbol_colours(model.symbols)
-    top.bar(range(shown), 1, 0.94, color=[colours.get(click, FAINT) for click in clicks[:shown]])
+    colours: dict[Any, str] = {None: FAINT, **symbol_colours(model.symbols)}
+    top.bar(range(shown), 1, 0.94, color=[colours[click] for click in clicks[:shown]])
     for t, click in enumerate(clicks[:shown]):
         label = "?" if click is None else short(click, 14)
         top.text(
@@ -145,9 +147,9 @@ def _bar_panels(
     return figure, panels
 
 
-def _bars(axes: Axes, shares: Iterable[float], colour: str | list[str], top: float) -> None:
+def _bars(axes: Axes, shares: Any, colour: str | list[str], top: float) -> None:
     """Bars with their values in a column before them, where no mark can be taken for one."""
-    for row, bar in enumerate(axes.barh(*zip(*enumerate(shares), strict=True), 0.75, color=colour)):
+    for row, bar in enumerate(axes.barh(range(len(shares)), shares, 0.75, color=colour)):
         words, gap = f"{bar.get_width():.0%}", (-3, 0)
         axes.annotate(words, (0, row), gap, textcoords="offset points", ha="right", va="center")
     axes.set(xlim=(0, 1.25 * top), ylim=(row + 0.5, -0.5), xticks=[])

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from .style import FAINT, MUTED, WIDTH, new_figure, short, styled, symbol_colours
 
 if TYPE_CHECKING:
-    from ..models import MHMM
+    from ..models.mixture import Mixture
 
 _RADIUS = 0.36
 _TEXT_SHAPE = np.array([0.8, 1.5])  # a number is wider than it is tall
@@ -25,7 +25,9 @@ _CENTRED: dict[str, Any] = {"ha": "center", "va": "center"}
 
 
 @styled
-def state_graphs(model: MHMM, clusters: Iterable[int] | None = None, least: float = 0.05) -> Figure:
+def state_graphs(
+    model: Mixture, clusters: Iterable[int] | None = None, least: float = 0.05
+) -> Figure:
     """A graph for each cluster (Figure 5.25).
 
     Moves under ``least`` are left out, and emissions under it are pooled as "others".
@@ -123,7 +125,7 @@ def _draw_moves(axes: Axes, places: NDArray[np.float64], moves: Any, least: floa
         if label is not None:  # in a dense graph the weakest arrows go without
             taken.append(label * _TEXT_SHAPE)
             box = {"fc": "white", "ec": "none", "pad": 0.6}
-            axes.text(*label, f"{probability:.2f}", size=7.5, bbox=box, **_CENTRED)
+            axes.text(label[0], label[1], f"{probability:.2f}", size=7.5, bbox=box, **_CENTRED)
 
 
 def _bezier(*points: Any) -> NDArray[np.float64]:
