@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
-from .times import parse_time
+from .times import COMMON, parse_time
 
 TEXT = pl.col("text")
 
@@ -55,7 +55,7 @@ _SYNONYMS = {"a": "h", "{c}a": "h", "{c}h": "h", "B": "b", "O": "b", "V": "v", "
 _NGINX = {
     "remote_addr": "%h",
     "remote_user": "%u",
-    "time_local": "%{%d/%b/%Y:%H:%M:%S %z}t",
+    "time_local": f"%{{{COMMON}}}t",
     "time_iso8601": "%{iso}t",
     "msec": "%{sec}t",
     "request": "%r",
@@ -126,7 +126,7 @@ def compile_format(log_format: str, name: str = "custom") -> Formatted:
             tolerant = tolerant or _QUOTED
         if letter == "t":
             field = f"time{len(times)}"
-            spelling = re.sub("^(begin|end):", "", argument) or "%d/%b/%Y:%H:%M:%S %z"
+            spelling = re.sub("^(begin|end):", "", argument) or COMMON
             times.append(_TIME_WORDS.get(spelling, spelling))
         group = "(?:{})" if field in fields else f"(?P<{field}>{{}})"
         group = _SURROUNDED.get(argument + letter, "{}").format(group)

@@ -7,6 +7,7 @@ import polars as pl
 from .tables import as_numbers
 
 UTC = pl.Datetime("us", "UTC")
+COMMON = "%d/%b/%Y:%H:%M:%S %z"
 EPOCH_UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _EXCEL_DAYS_TO_1970 = 25569
 
@@ -64,13 +65,16 @@ def _from_epoch(microseconds: pl.Expr) -> pl.Expr:
 
 def log_times(text: pl.Series, time_format: str) -> pl.Series:
     """A log's times, with months in any of the known languages; null where one is no time."""
-    frame, column = text.to_frame("time"), pl.col("time")
-    times = frame.select(parse_time(column, time_format)).to_series()
+    column = pl.col("time")
+    times = text.to_frame("time").select(parse_time(column, time_format)).to_series()
     if "%b" not in time_format or times.null_count() == text.null_count():
         return times
     for month, starts in _MONTHS.items():
         column = column.str.replace(rf"(?i)\b(?:{starts})\pL*\.?", month)
-    return frame.select(parse_time(column, time_format)).to_series()
+    left = times.is_null().arg_true()
+    return times.scatter(
+        left, text[left].to_frame("time").select(parse_time(column, time_format)).to_series()
+    )
 
 
 def date_and_time(date: pl.Series | None, time: pl.Series) -> pl.Series:
