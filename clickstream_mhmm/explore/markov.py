@@ -175,24 +175,32 @@ def _fit_raftery(pages: NDArray, counts: NDArray, size: int) -> tuple:
     *_, kind = _histories(pages)
     counts, pages = np.bincount(kind, counts), pages[first_of_each(kind)]
     counts, pages = counts[counts > 0], pages[counts > 0].astype(np.int64)
-    cells = np.ascontiguousarray(pages[:, 1:] * size + pages[:, :1])
-    order = cells.shape[1]
+    # EM keeps only the moves that occur: with many pages, nearly all of the matrix is zero.
+    cells, occurring = pd.factorize((pages[:, 1:] * size + pages[:, :1]).ravel())
+    data = (cells.reshape(len(pages), -1), occurring // size, counts)
+    order = pages.shape[1] - 1
     trials = []
     for weights in row_shares(np.vstack([np.ones(order), np.eye(order) + 0.05])):
-        moves = np.bincount(cells.ravel(), np.outer(counts, weights).ravel(), size**2)
-        trials.append(_raftery_em(cells, counts, weights, moves.reshape(size, size), 25))
+        moves = np.bincount(cells, np.outer(counts, weights).ravel())
+        trials.append(_raftery_em(*data, weights, moves, 25))
     _, _, weights, moves = max(trials, key=lambda trial: trial[0])
-    return _raftery_em(cells, counts, weights, moves, 20_000)
+    *fit, moves = _raftery_em(*data, weights, moves, 20_000)
+    return *fit, np.bincount(occurring, moves, size**2).reshape(size, size)
 
 
 @njit(cache=True, nogil=True)
 def _raftery_em(
-    cells: NDArray, counts: NDArray, weights: NDArray, moves: NDArray, max_iter: int
+    cells: NDArray,
+    origin: NDArray,
+    counts: NDArray,
+    weights: NDArray,
+    moves: NDArray,
+    max_iter: int,
 ) -> tuple:
     """EM with the lag that explains a click as its hidden variable."""
     total, previous = counts.sum(), -np.inf
     for iteration in range(max_iter):
-        matrix = (moves / np.maximum(moves.sum(axis=1), 1e-300).reshape(-1, 1)).ravel()
+        matrix = moves / np.maximum(np.bincount(origin, moves)[origin], 1e-300)
         new_moves, new_weights, log_likelihood = np.zeros(moves.size), np.zeros(len(weights)), 0.0
         for window in range(len(cells)):
             probability = 0.0
@@ -204,14 +212,11 @@ def _raftery_em(
                 share = scale * weights[lag] * matrix[cells[window, lag]]
                 new_moves[cells[window, lag]] += share
                 new_weights[lag] += share
+        new_moves[new_moves < 1e-150] = 0  # on their way to zero, denormals would slow every step
         converged = log_likelihood - previous < 1e-10 * total
         if converged or iteration == max_iter - 1:
             break
-        previous, weights, moves = (
-            log_likelihood,
-            new_weights / total,
-            new_moves.reshape(moves.shape),
-        )
+        previous, weights, moves = log_likelihood, new_weights / total, new_moves
     return log_likelihood, converged, weights, moves
 
 

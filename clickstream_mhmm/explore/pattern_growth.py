@@ -82,7 +82,7 @@ def _grow(
     stack = [(-1, 0, everything)]
     path = np.empty(max_length + 1, np.int64)
     subsequences = np.ones(max_length + 1)
-    found = np.empty((len(codes), 2), np.int64)
+    found = np.empty((len(codes), 3), np.int64)
     pattern_clicks = 0
     while stack:
         pattern, length, matches = stack.pop()
@@ -101,27 +101,9 @@ def _grow(
         if length == max_length:
             continue
 
-        weight = np.zeros(n_symbols)
-        size = np.zeros(n_symbols, np.int64)
-        counted = np.full(n_symbols, -1, np.int64)
-        n_found = scanned = 0
-        for match in range(len(matches)):
-            row, begin = matches[match, 0], matches[match, 1]
-            end = min(ends[row], begin + max_gap) if max_gap and length else ends[row]
-            for click in range(max(begin, scanned), end):
-                page = codes[click]
-                if page < 0:
-                    continue
-                # With no limit on the gap, the first match in a row does all a later one could.
-                fresh = counted[page] != row
-                weight[page] += weights[row] * fresh
-                counted[page] = row
-                keep = fresh | (max_gap > 0)
-                found[n_found, 0], found[n_found, 1] = row, click
-                size[page] += keep
-                n_found += keep
-            scanned = end
-
+        gap = max_gap if max_gap and length else len(codes)
+        weight, size = _scan(codes, ends, weights, matches, gap, max_gap > 0, found, n_symbols)
+        n_found = size.sum()
         size[weight < least] = 0
         slot = np.cumsum(size) - size
         children = np.empty((size.sum(), 2), np.int64)
@@ -132,9 +114,47 @@ def _grow(
             counts.append(weight[page])
             pattern_clicks += length + 1
         for match in range(n_found):
-            page = codes[found[match, 1]]
+            page = found[match, 2]
             if size[page]:
                 children[slot[page], 0] = found[match, 0]
                 children[slot[page], 1] = found[match, 1] + 1
                 slot[page] += 1
     return np.array(parents), np.array(lasts), np.array(counts), True
+
+
+@njit(cache=True)
+def _scan(
+    codes: NDArray,
+    ends: NDArray,
+    weights: NDArray,
+    matches: NDArray,
+    gap: int,
+    every_match: bool,
+    found: NDArray,
+    n_symbols: int,
+) -> tuple[NDArray, NDArray]:
+    """Put each (row, click, page) that extends a match in ``found``; weigh and count by page.
+
+    With no limit on the gap, the first match in a row does all that a later one could.
+    """
+    weight, size = np.zeros(n_symbols), np.zeros(n_symbols, np.int64)
+    counted = np.full(n_symbols, -1)
+    n_found = scanned = 0
+    for match in range(len(matches)):
+        row, begin = matches[match, 0], matches[match, 1]
+        end, row_weight = min(ends[row], begin + gap), weights[row]
+        for click in range(max(begin, scanned), end):
+            # Unsigned indices spare the test for negative ones.
+            at = np.uint64(click)
+            if codes[at] < 0:
+                continue
+            page = np.uint64(codes[at])
+            fresh = counted[page] != row
+            counted[page] = row
+            weight[page] += row_weight * fresh
+            entry = np.uint64(n_found)
+            found[entry, 0], found[entry, 1], found[entry, 2] = row, click, codes[at]
+            size[page] += fresh | every_match
+            n_found += fresh | every_match
+        scanned = end
+    return weight, size

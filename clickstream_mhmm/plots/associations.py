@@ -79,6 +79,7 @@ def odds_ratio_intervals(pairs: pd.DataFrame, most: int = 21) -> Figure:
     axes.set_xticks(
         ticks, [f"{tick:,.0f}" if tick >= 1 else f"1/{1 / tick:,.0f}" for tick in ticks]
     )
+    axes.minorticks_off()
     axes.grid(axis="x")
     return figure
 
