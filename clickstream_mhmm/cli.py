@@ -105,6 +105,13 @@ def _as_options(message: object) -> str:
     return text
 
 
+def _refuse_input(target: Path, paths: list[str]) -> None:
+    from .weblog.files import find_files
+
+    if target.exists() and any(map(target.samefile, find_files(paths))):
+        raise ValueError(f"{target} is one of the inputs, and would be lost. Give another --out.")
+
+
 def _reading_options(context: typer.Context) -> dict[str, Any]:
     """The options of ``load_sessions`` that were given."""
     return {name: context.params[name] for name in _READING if context.params[name]}
@@ -173,6 +180,7 @@ def analyze(
     options = {"logs": paths, "areas": areas, "timeout": timeout, "scheduler": scheduler}
     reading = {"reading": _reading_options(context)}
     with _plain_messages():
+        _refuse_input(out / "sessions.csv", paths)
         planned = plan([notebook], "full", options | reading, typed or ())
         from .report import write_report
         from .runner import NotebookError, run_notebooks
@@ -215,16 +223,13 @@ def sessions(
 ) -> None:
     """Clean logs into a CSV file with a row a session, and account for every line."""
     from .outputs import write_csv
-    from .weblog.files import find_files
     from .weblog.loading import load_sessions
 
     with _plain_messages():
-        files = find_files(paths)
-        if out.exists() and any(out.samefile(file) for file in files):
-            raise ValueError(f"{out} is one of the inputs. Give --out another file.")
+        _refuse_input(out, paths)
         options = _reading_options(context) | {"identifiers": identifiers, "progress": True}
         try:
-            loaded = load_sessions(files, timeout=timeout, areas=areas, **options)
+            loaded = load_sessions(paths, timeout=timeout, areas=areas, **options)
         except ValueError as error:
             _fail(_as_options(error))
         write_csv(loaded.table, out)

@@ -7,7 +7,9 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from .outputs import item_title, plain, replacing
+import pandas as pd
+
+from .outputs import item_title, plain, replacing, table_html
 
 RECORD = "run.json"
 HEADING = "# Tables and figures"
@@ -36,7 +38,7 @@ def record_runs(folder: Path, runs: Runs, page: str | None, flat: bool = False) 
     for name in set(_all_files(before, flat)) - set(_all_files(after, flat)):
         (folder / name).unlink(missing_ok=True)
     texts = {RECORD: json.dumps({"format": 1, "notebooks": after}, indent=1, ensure_ascii=False)}
-    for name, text in (texts | ({page: _page(after, flat)} if page else {})).items():
+    for name, text in (texts | ({page: _page(folder, after, flat)} if page else {})).items():
         with replacing(folder / name) as partial:
             partial.write_text(text + "\n", encoding="utf-8")
 
@@ -69,7 +71,7 @@ def _all_files(runs: Runs, flat: bool) -> list[str]:
     return [file for run in runs.values() for item in run["items"] for file in _files(item, flat)]
 
 
-def _page(runs: Runs, flat: bool) -> str:
+def _page(folder: Path, runs: Runs, flat: bool) -> str:
     parts = [
         HEADING,
         "Written by `clickstream-mhmm reproduce`. Numbers are those of Urso's thesis unless another"
@@ -87,6 +89,9 @@ def _page(runs: Runs, flat: bool) -> str:
             parts += [f"### {title}", plain(item["caption"])]
             if item["kind"] == "figure":
                 parts.append(f'<img src="{file}" alt="{title}" width="640">')
+            elif (folder / file).exists():
+                table = pd.read_csv(folder / file, keep_default_na=False, na_values=[""])
+                parts.append(table_html(table.iloc[:, :-1], max_rows=24))
             source = plain(item["source"])
             parts.append(f"[{Path(file).name}]({file}) · notebook `{notebook}` · source: {source}")
     return "\n\n".join(parts)

@@ -104,7 +104,7 @@ def _execute(notebook: Path, values: dict[str, Any], staging: Path, out: Path) -
                 stderr_file=progress,
                 on_cell_start=progress.start_cell,
                 kernel_manager_class=ThisInterpreter,
-                extra_arguments=["--log-level=ERROR"],
+                extra_arguments=["--log-level=CRITICAL"],
                 coalesce_streams=True,
             )
         except papermill.PapermillExecutionError as error:

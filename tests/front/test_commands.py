@@ -62,10 +62,11 @@ def test_too_little_data_gets_a_plain_message_and_no_report(tmp_path):
 
 
 def test_sessions_asks_for_an_option_by_its_name_and_spares_its_input(tmp_path):
-    table = tmp_path / "clicks.csv"
+    table = tmp_path / "sessions.csv"
     table.write_text(text := "session,page type,page name\n1,a,x\n1,b,y\n")
     assert "--page" in run("sessions", table, "--out", tmp_path / "s.csv").stderr
     assert "one of the inputs" in run("sessions", table, "--out", table).stderr
+    assert "one of the inputs" in run("analyze", table, "--out", tmp_path).stderr
     assert table.read_text() == text
     assert run("sessions", table, "--page", "page name", "--out", tmp_path / "s.csv").exit_code == 0
     assert pd.read_csv(tmp_path / "s.csv")["sequence"].tolist() == ["x > y"]
