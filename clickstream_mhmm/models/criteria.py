@@ -22,11 +22,10 @@ CRITERIA = {
 }
 
 
-def information_criteria(
-    log_likelihood: Any, df: Any, n_observed: Any, cluster_entropy: Any, state_entropy: Any
-) -> dict[str, Any]:
-    """Every criterion, for numbers or for columns of a table."""
-    deviance = -2 * log_likelihood
+def information_criteria(facts: Any) -> dict[str, Any]:
+    """Every criterion, from ``Fit.facts()`` or from a table with a row of them for each fit."""
+    deviance, df, n_observed = -2 * facts["log_likelihood"], facts["df"], facts["n_observed"]
+    cluster_entropy, state_entropy = facts["cluster_entropy"], facts["state_entropy"]
     bic = deviance + np.log(n_observed) * df
     return {
         "AIC": deviance + 2 * df,

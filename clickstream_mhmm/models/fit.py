@@ -54,6 +54,11 @@ class Fit:
         return self.sessions.n_observed
 
     @property
+    def null_log_likelihood(self) -> float:
+        """Of clicks drawn independently from their overall shares: a model with no structure."""
+        return self.setup.null_log_likelihood
+
+    @property
     def starts(self) -> pd.DataFrame:
         """Every start, best first. One ``agrees`` if it came within 1 nat of the best."""
         return self.found.table(self.setup.settings.accelerate)
@@ -71,8 +76,22 @@ class Fit:
     @property
     def criteria(self) -> pd.Series:
         """The information criteria by name; smaller is better."""
-        values = information_criteria(self.log_likelihood, self.df, self.n_observed, *self.entropy)
+        values = information_criteria(self.facts())
         return pd.Series(values, name="value").rename_axis("criterion")
+
+    def facts(self) -> dict[str, Any]:
+        """The plain numbers from which every criterion can be computed again."""
+        return {
+            "n_clusters": self.model.n_clusters,
+            "n_states": tuple(sorted(self.model.n_states)),
+            "log_likelihood": self.log_likelihood,
+            "df": self.df,
+            "n_observed": self.n_observed,
+            "null_log_likelihood": self.null_log_likelihood,
+            "cluster_entropy": self.entropy.cluster,
+            "state_entropy": self.entropy.state,
+            "converged": self.converged,
+        }
 
     @cached_property
     def _classified(self) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -83,6 +84,11 @@ class Setup:
         every_cell = every_cell or settings.prior != Prior()
         matrix = self.matrix @ self.basis
         self.corpus = Corpus(sessions, hidden, pattern, matrix, every_cell, rescale_every)
+
+    @cached_property
+    def null_log_likelihood(self) -> float:
+        counts = self.sessions.symbol_counts().to_numpy()
+        return float(counts[counts > 0] @ np.log(counts[counts > 0] / counts.sum()))
 
     def check(self, structure: Structure) -> None:
         check_size(self.corpus.n_symbols, structure)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..sequences import Sequences, listed
-from .criteria import CRITERIA
+from .criteria import CRITERIA, information_criteria
 from .fit import Fit
 from .fitting import MAX_ITER, Setup, checked_settings, whole_numbers
 from .grid import Grid
@@ -25,7 +25,6 @@ from .summary import Summary
 DEFAULT_CRITERION = "BIC"
 MAX_CANDIDATES = 1000
 GRID_TOL = 1e-8
-_CONTENDERS = 2
 
 
 class _Fits(dict[Any, Fit]):
@@ -44,20 +43,6 @@ def _criterion_named(name: str) -> str:
     return known[name.lower()]
 
 
-def fit_record(fit: Fit) -> dict[str, Any]:
-    """A fit as one row of a table."""
-    return {
-        "n_clusters": fit.model.n_clusters,
-        "n_states": tuple(sorted(fit.model.n_states)),
-        "log_likelihood": fit.log_likelihood,
-        "df": fit.df,
-        **fit.criteria,
-        "cluster_entropy": fit.entropy.cluster,
-        "state_entropy": fit.entropy.state,
-        "converged": fit.converged,
-    }
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection:
     """Every candidate's fit, judged by one ``criterion``."""
@@ -67,7 +52,9 @@ class Selection:
 
     @cached_property
     def _table(self) -> pd.DataFrame:
-        return pd.DataFrame(map(fit_record, self.fits.values())).rename_axis("candidate")
+        facts = pd.DataFrame(fit.facts() for fit in self.fits.values()).rename_axis("candidate")
+        criteria = pd.DataFrame(information_criteria(facts))
+        return pd.concat([facts.loc[:, :"df"], criteria, facts.loc[:, "n_observed":]], axis=1)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -146,6 +133,13 @@ class Selection:
         return self._summary()._repr_html_()
 
 
+def _contenders(selection: Selection) -> set[int]:
+    """Candidates whose likelihood decides the choice, and so earns the full search."""
+    table = selection.table
+    rivals = table.groupby("n_clusters").head(1).index[:2]
+    return {*table.index[:2], *rivals, *table[["AIC3", "BIC"]].idxmin()}
+
+
 def _select(
     sessions: Sequences,
     hidden: bool,
@@ -177,9 +171,7 @@ def _select(
                     fits[s] = setup.fit_of(grid.problems[s], found)
             named = _Fits({s if hidden else len(s): fits[s] for s in structures})
             selection = Selection(named, criterion)
-            table = selection.table
-            leaders = [*table.index[:_CONTENDERS], *table.groupby("n_clusters").head(1).index[:2]]
-            waiting = sorted({structures[i] for i in leaders} - deepened)
+            waiting = sorted({structures[i] for i in _contenders(selection)} - deepened)
             if not waiting:
                 return selection
             grid.deepen(waiting)

@@ -90,7 +90,7 @@ def _backward(
 ) -> None:
     """Add to the gradient; ``derivative`` is all zero on entry and on return."""
     predicted, shifts, end_values, derivative, gradient = buffers
-    after, d_transition = local, local + n
+    after, beta, d_transition = local, local + n, local + 2 * n
     transition, emission, d_emission = theta + n, theta + (n + n * n), gradient + (n + n * n)
     for i in range(n * n):
         d_transition[i] = gradient[n + i]
@@ -110,14 +110,16 @@ def _backward(
             for j in range(n):
                 after[j] = smaller(after[j] * factor, _LARGEST)
         for i in range(n):
-            reached, emitted = predicted[before + i], emission[token + i]
-            alpha, beta = reached * emitted, transition[i * n] * after[0]
-            for j in range(1, n):
-                beta += transition[i * n + j] * after[j]
+            alpha = predicted[before + i] * emission[token + i]
             for j in range(n):
                 d_transition[i * n + j] += alpha * after[j]
-            d_emission[token + i] += beta * reached
-            derivative[before + i] += beta * emitted
+        for i in range(n):
+            beta[i] = transition[i * n] * after[0]
+            for j in range(1, n):
+                beta[i] += transition[i * n + j] * after[j]
+        for i in range(n):
+            d_emission[token + i] += beta[i] * predicted[before + i]
+            derivative[before + i] += beta[i] * emission[token + i]
     for i in range(n * n):
         gradient[n + i] = d_transition[i]
     for i in range(n):
