@@ -3,7 +3,7 @@ name: clickstream-mhmm
 channels:
   - conda-forge
 dependencies:
-  - python>=3.11,<3.14
+  - python>=3.11
   - make
   - pip
   - pip:

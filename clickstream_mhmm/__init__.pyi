@@ -1,10 +1,12 @@
 from . import explore as explore
 from . import plots as plots
 from . import weblog as weblog
+from .descriptions import describe_profiles as describe_profiles
 from .explore import association_rules as association_rules
 from .explore import exit_probabilities as exit_probabilities
 from .explore import lag_matrices as lag_matrices
 from .explore import sequence_rules as sequence_rules
+from .held_out import compare_held_out as compare_held_out
 from .models import MHMM as MHMM
 from .models import MMM as MMM
 from .models import ConvergenceWarning as ConvergenceWarning

@@ -5,6 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+# PIC's constants and the rule for plausible sizes were set on the "choosing" half of notebook 08.
+_PRICE, _LENIENT_PRICE, _MARGIN = 2.25, 1.75, 15.0
+_SHARE_PER_STATE, _CREDIT = 0.002, 8.0
+_LEAST_CREDITED_DF, _MOST_CREDITED = 10, 7  # the smallest cluster, and the most, in that study
+
 
 class Criterion(NamedTuple):
     formula: str
@@ -12,6 +17,7 @@ class Criterion(NamedTuple):
 
 
 CRITERIA = {
+    "PIC": Criterion("−2ℓ + 2.25 df + 0.004 (ℓ − ℓ₀) ΣS − 8 log(K!/2)", "not in it"),
     "AIC": Criterion("−2ℓ + 2 df", "eq. 4.1"),
     "AIC3": Criterion("−2ℓ + 3 df", "eq. 4.1"),
     "CAIC": Criterion("−2ℓ + (1 + log N) df", "eq. 4.1"),
@@ -22,12 +28,32 @@ CRITERIA = {
 }
 
 
+def _profile_criterion(facts: Any, price: float) -> Any:
+    """The profile information criterion, PIC.
+
+    ``price`` is a little above what a useless parameter gains by chance. Each state must also
+    explain a share of the deviance that the model explains, which stops growth on large data that
+    no model fits exactly. Clusters past the second get a credit, since weak data hide them; ones
+    of a single state or very few parameters get none, or they would come free.
+    """
+    is_table = not isinstance(facts["n_states"], tuple)
+    structures = facts["n_states"] if is_table else [facts["n_states"]]
+    states, credited = np.array([(sum(s), len(s) - s.count(1)) for s in structures]).T
+    credited = np.minimum(credited, (np.asarray(facts["df"]) + 1) // _LEAST_CREDITED_DF)
+    orders = np.cumsum(np.log([1, 1, 1, *range(3, _MOST_CREDITED + 1)]))  # log(K! / 2)
+    credit = _CREDIT * orders[np.minimum(credited, _MOST_CREDITED).astype(int)]
+    explained = 2 * np.maximum(facts["log_likelihood"] - facts["null_log_likelihood"], 0)
+    extra = _SHARE_PER_STATE * np.asarray(explained) * states - credit
+    return -2 * facts["log_likelihood"] + price * facts["df"] + (extra if is_table else extra[0])
+
+
 def information_criteria(facts: Any) -> dict[str, Any]:
     """Every criterion, from ``Fit.facts()`` or from a table with a row of them for each fit."""
     deviance, df, n_observed = -2 * facts["log_likelihood"], facts["df"], facts["n_observed"]
     cluster_entropy, state_entropy = facts["cluster_entropy"], facts["state_entropy"]
     bic = deviance + np.log(n_observed) * df
     return {
+        "PIC": _profile_criterion(facts, _PRICE),
         "AIC": deviance + 2 * df,
         "AIC3": deviance + 3 * df,
         "CAIC": bic + df,
@@ -42,3 +68,15 @@ def degrees_of_freedom(n_states: Sequence[int], n_symbols: int, hidden: bool, ra
     """Σ_k [S - 1 + S (S - 1) + S (R - 1)] + (K - 1) × rank of the design; a chain emits freely."""
     within = sum((s + 1) * (s - 1) + hidden * s * (n_symbols - 1) for s in n_states)
     return within + (len(n_states) - 1) * rank
+
+
+def plausible_clusters(table: Any, criterion: str = "PIC") -> tuple[int, ...]:
+    """The numbers of clusters that a table of candidates does not rule out.
+
+    They run from the fewest that come near the best by the criterion, to the most that come near
+    the best by it or by a lenient PIC: weak data hide clusters, so doubt runs upwards.
+    """
+    strict, lenient = table[criterion], _profile_criterion(table, _LENIENT_PRICE)
+    near, also_near = (table.n_clusters[s <= s.min() + _MARGIN] for s in (strict, lenient))
+    inside = table.n_clusters.between(near.min(), max(near.max(), also_near.max()))
+    return tuple(sorted(set(table.n_clusters[inside].tolist())))

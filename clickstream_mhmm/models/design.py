@@ -117,8 +117,8 @@ def estimable_basis(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     A column that the ones before it determine gets a row of zeros. Indicators stay sparse.
     """
     basis = np.eye(matrix.shape[1])
-    for j in np.flatnonzero(((matrix != 0) & (matrix != 1)).any(axis=0)):
-        spread = matrix[:, j].std() if np.ptp(matrix[:, j]) else np.inf
+    for j in np.flatnonzero(((matrix != 0) & (matrix != 1)).any(axis=0)).tolist():
+        spread = float(matrix[:, j].std()) if np.ptp(matrix[:, j]) else np.inf
         basis[0, j], basis[j, j] = -matrix[:, j].mean() / spread, 1 / spread
     scaled = matrix @ basis
     gram, kept = scaled.T @ scaled, []

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..sequences import Sequences, listed
-from .criteria import CRITERIA, information_criteria
+from .criteria import CRITERIA, information_criteria, plausible_clusters
 from .fit import Fit
 from .fitting import MAX_ITER, Setup, checked_settings, whole_numbers
 from .grid import Grid
@@ -22,7 +22,7 @@ from .problem import Structure
 from .resampling import bootstrap
 from .summary import Summary
 
-DEFAULT_CRITERION = "BIC"
+DEFAULT_CRITERION = "PIC"
 MAX_CANDIDATES = 1000
 GRID_TOL = 1e-8
 
@@ -41,6 +41,11 @@ def _criterion_named(name: str) -> str:
     if str(name).lower() not in known:
         raise ValueError(f"There is no criterion {name!r}. Choose from {listed(CRITERIA)}.")
     return known[name.lower()]
+
+
+def _in_words(numbers: Iterable[int]) -> str:
+    *others, last = map(str, numbers)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,8 +84,7 @@ class Selection:
     @property
     def plausible_clusters(self) -> tuple[int, ...]:
         """The numbers of clusters that the data do not rule out."""
-        best = self._table.groupby("n_clusters")[self.criterion].min()
-        return tuple(best.index[best <= best.min() + 10].tolist())
+        return plausible_clusters(self._table, self.criterion)
 
     @property
     def _edges(self) -> list[str]:
@@ -103,11 +107,10 @@ class Selection:
         """The choice and how sure it is, in plain words."""
         model, plausible = self.best.model, self.plausible_clusters
         clusters = f"{model.n_clusters} cluster{'s' * (model.n_clusters > 1)}"
-        states = f" with {', '.join(map(str, model.n_states))} states" * model.hidden
-        text = f"{self.criterion} chooses {clusters}{states}. "
+        states = f", with {_in_words(model.n_states)} state{'s' * (model.n_states != (1,))}"
+        text = f"{self.criterion} chooses {clusters}{states * model.hidden}. "
         if len(plausible) > 1:
-            *others, last = map(str, plausible)
-            text += f"The data cannot decide between {', '.join(others)} and {last} clusters."
+            text += f"The data cannot decide between {_in_words(plausible)} clusters."
         elif self._table.n_clusters.nunique() > 1:
             text += "No other number of clusters that was tried is plausible."
         if self._edges:
@@ -188,7 +191,7 @@ def select_mhmm(
 
     Parameters
     ----------
-    criterion : the name of an information criterion; every one is in the ``table``.
+    criterion : "PIC" by default, or the name of another; every one is in the ``table``.
     executor : a ``concurrent.futures.Executor`` or a Dask client; by default, local threads.
     covariates, prior, max_iter, tol, random_state, progress : as for ``fit_mhmm``.
     """
@@ -206,6 +209,10 @@ def select_mhmm(
 def select_mmm(
     sessions: Sequences, n_clusters: Iterable[int] | int = range(1, 7), **options: Any
 ) -> Selection:
-    """Fit mixtures of ``n_clusters`` Markov chains and choose; options as for ``select_mhmm``."""
+    """Fit mixtures of ``n_clusters`` Markov chains and choose, by default by BIC.
+
+    The options are those of ``select_mhmm``.
+    """
     counts = sorted(set(whole_numbers("n_clusters", n_clusters)))
+    options.setdefault("criterion", "BIC")
     return _select(sessions, False, [(1,) * k for k in counts], **options)

@@ -7,6 +7,9 @@ from .clusters import initial_probabilities as initial_probabilities
 from .clusters import session_posterior as session_posterior
 from .clusters import transition_matrices as transition_matrices
 from .plates import plate_diagram as plate_diagram
+from .selection import criteria as criteria
+from .selection import fit_check as fit_check
+from .selection import rate_curves as rate_curves
 from .sessions import session_lengths as session_lengths
 from .sessions import symbol_shares as symbol_shares
 from .states import state_graphs as state_graphs

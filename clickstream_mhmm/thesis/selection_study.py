@@ -24,6 +24,7 @@ class Family(NamedTuple):
     sharpness: tuple[tuple[float, float], ...]  # data sets take turns
     sizes: tuple[int, ...]
     covariates: bool = False
+    n_symbols: tuple[int, int] = (5, 20)
 
 
 FAMILIES = {
@@ -32,6 +33,7 @@ FAMILIES = {
     "low uncertainty": Family((2, 3, 4, 5), (_CRISP,), (500, 1000, 2000, 5000)),
     "high uncertainty": Family((2, 3, 4, 5), (_BLURRED,), (500, 1000, 2000, 5000)),
     "one cluster": Family((1,), (SHARP, _BLURRED), (500, 2000, 5000, 20_000)),
+    "one cluster, 4 pages": Family((1,), (SHARP, _BLURRED), (500, 1000, 2000, 5000), False, (4, 4)),
 }
 # The criterion that steers each seed set's grid search; the default is fixed on the first set.
 SEED_SETS = {"choosing": "BIC", "reporting": DEFAULT_CRITERION}
@@ -60,7 +62,7 @@ def _fit_grid(task: DataSet) -> list[dict[str, Any]]:
     n_clusters = min(rng.choice(family.n_clusters), task.most_clusters)
     truth = random_model(
         rng.integers(2, task.most_states + 1, n_clusters).tolist(),
-        int(rng.integers(5, 21)),
+        int(rng.integers(*family.n_symbols, endpoint=True)),
         rng,
         sharpness=family.sharpness[task.number % len(family.sharpness)],
         with_covariates=family.covariates,
@@ -112,7 +114,9 @@ def run_study(
     """
     tasks = [
         DataSet(name, family, which, SEED_SETS[which], n, number, seed, most_clusters, most_states)
-        for which, number, (name, family) in product(seed_sets, range(n_data_sets), FAMILIES.items())
+        for which, number, (name, family) in product(
+            seed_sets, range(n_data_sets), FAMILIES.items()
+        )
         for n in family.sizes
         if n <= largest
     ]

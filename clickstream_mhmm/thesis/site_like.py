@@ -14,7 +14,7 @@ _STAY = (0.4, 0.95)
 
 
 def _peaked_rows(
-    peaks: Sequence[int], width: int, heights: tuple[float, float], rng: np.random.Generator
+    peaks: range | np.ndarray, width: int, heights: tuple[float, float], rng: np.random.Generator
 ) -> Array:
     rows = rng.gamma(0.5, size=(len(peaks), width)) + 1e-9
     at_peak, height = (np.arange(len(peaks)), peaks), rng.uniform(*heights, len(peaks))

@@ -174,7 +174,7 @@ def test_bad_arguments_are_named(sessions, arguments, message):
 
 
 def test_too_many_symbols_are_refused():
-    with pytest.raises(ValueError, match="1,001 symbols.*1,000"):
+    with pytest.raises(ValueError, match=r"1,001 symbols.*1,000"):
         cm.fit_mmm(LISTS([range(1001)]), 2)
 
 

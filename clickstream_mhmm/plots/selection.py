@@ -1,0 +1,130 @@
+"""Pictures for choosing a model: the candidates, a check of the fit, and studies of criteria."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from ..explore.transitions import lag_matrices
+from .style import ACCENT, FAINT, INK, MUTED, PALETTE, new_figure, short, styled
+
+if TYPE_CHECKING:
+    from ..models.fit import Fit
+    from ..models.selection import Selection
+
+_MARKERS = "os^Dv<>P"
+_MOST_AREAS = 20
+
+
+def _series_style(position: int) -> dict[str, str]:
+    return {"color": PALETTE[position % len(PALETTE)], "marker": _MARKERS[position % len(_MARKERS)]}
+
+
+@styled
+def criteria(selection: Selection) -> Figure:
+    """Every candidate under every criterion, a panel each, with the criterion's choice ringed."""
+    table, choices, hidden = selection.table, selection.choices, selection.best.model.hidden
+    figure, axes = new_figure(2, -(-len(choices) // 2), height=4.4, sharex=True, sharey=True)
+    for ax, (name, choice) in zip(axes.flat, choices.iterrows(), strict=False):
+        excess = table[name] - table[name].min()
+        for position, (k, group) in enumerate(table.groupby("n_clusters")):
+            points = group.df, excess[group.index]
+            ax.scatter(*points, 10, linewidths=0, label=f"K = {k}", **_series_style(position))
+        ax.scatter(choice.df, 0, 70, facecolors="none", edgecolors=INK, linewidths=0.8)
+        size = ", ".join(map(str, choice.n_states)) if hidden else f"K = {choice.n_clusters}"
+        weight = "bold" if name == selection.criterion else "normal"
+        ax.set_title(f"{name}\n{short(size, 18)}", size=9, weight=weight)
+        ax.xaxis.set_major_locator(MaxNLocator(3, integer=True))
+        ax.grid(axis="y")
+    ax.set_yscale("symlog", linthresh=10, linscale=0.5)
+    ax.set_ylim(bottom=-6)
+    for ax in axes.flat[: axes.shape[1] + 1 : axes.shape[1]]:
+        ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    figure.supxlabel("Free parameters", size=9)
+    figure.supylabel("Distance from the best candidate", size=9)
+    figure.legend(
+        *ax.get_legend_handles_labels(),
+        loc="outside upper center",
+        ncols=7,
+        markerscale=2,
+        handletextpad=0,
+    )
+    return figure
+
+
+@styled
+def fit_check(fit: Fit, lags: tuple[int, ...] = (1, 2, 4), random_state: Any = 0) -> Figure:
+    """The sessions against ones simulated from their fit: area shares, and lag matrices.
+
+    In a lag's panel a dot is a cell of the matrix, sized by its pairs of clicks. A model that
+    fits puts the large dots on the diagonal; the cell that it misses by most pairs is named.
+    """
+    observed = fit.sessions
+    copies = observed[np.tile(np.arange(len(observed)), -(-200_000 // len(observed.codes)))]
+    simulated = fit.model.sample(copies.lengths, random_state, copies.covariates)
+    both = observed, simulated.with_weights(copies.weights)
+    shares = [s.symbol_counts() / s.symbol_counts().sum() for s in both]
+    common = shares[0].nlargest(_MOST_AREAS).index
+    figure, spare = new_figure(height=5.2)
+    spare.remove()
+    rows = figure.add_gridspec(2, height_ratios=[1, 1.1])
+    ax = figure.add_subplot(rows[0])
+    places = np.arange(len(common))
+    ax.bar(places, shares[0][common], color=FAINT, label="observed")
+    ax.scatter(places, shares[1][common], color=ACCENT, marker="D", s=16, label="simulated")
+    ax.set_xticks(places, [short(label, 16) for label in common], rotation=35, ha="right")
+    ax.set(title="Area shares", ylabel="Share of clicks")
+    ax.legend()
+    counts = [lag_matrices(s, max(lags), counts=True) for s in both]
+    panels = rows[1].subgridspec(1, len(lags)).subplots(sharey=True, squeeze=False)[0]
+    for ax, lag in zip(panels, lags, strict=True):
+        _lag_panel(ax, lag, counts[0][lag], counts[1][lag])
+    panels[0].set_ylabel("Simulated probability")
+    return figure
+
+
+def _lag_panel(ax: Any, lag: int, observed: pd.DataFrame, simulated: pd.DataFrame) -> None:
+    x, y = (c.div(c.sum(axis=1), axis=0).fillna(0).to_numpy() for c in (observed, simulated))
+    pairs = observed.to_numpy()
+    missed = abs(x - y) * pairs.sum(axis=1, keepdims=True)
+    sizes = (np.maximum(pairs, y * pairs.sum(axis=1, keepdims=True)) / max(1, pairs.max())) ** 0.5
+    ax.axline((0, 0), slope=1, color=MUTED, linewidth=0.6)
+    ax.scatter(x, y, 70 * sizes.clip(max=1), color=ACCENT, alpha=0.6, linewidths=0)
+    ax.set(
+        title=f"Lag {lag}", xlabel="Observed probability", xlim=(-0.04, 1.04), ylim=(-0.04, 1.04)
+    )
+    if missed.any():
+        a, b = np.unravel_index(missed.argmax(), missed.shape)
+        ax.scatter(x[a, b], y[a, b], 90, facecolors="none", edgecolors=INK, linewidths=0.8)
+        name = f"Worst cell, ringed:\n{short(observed.index[a], 12)} → {short(observed.columns[b], 12)}"
+        ax.text(0.03, 0.98, name, size=7.5, va="top", transform=ax.transAxes)
+
+
+@styled
+def rate_curves(rates: pd.DataFrame, ylabel: str, xlabel: str, columns: int = 3) -> Figure:
+    """A study's rates: rows indexed by (panel, position on the x axis), and a line a column."""
+    panels = rates.index.unique(0)
+    rows, columns = -(-len(panels) // columns), min(columns, len(panels))
+    figure, axes = new_figure(rows, columns, height=0.9 + 1.9 * rows, sharey=True, squeeze=False)
+    for ax, panel in zip(axes.flat, panels, strict=False):
+        table = rates.loc[panel]
+        labels = [f"{x:,}" if isinstance(x, int) else str(x) for x in table.index.tolist()]
+        for position, (name, values) in enumerate(table.items()):
+            # Rates often coincide at 1, so each line is moved a little to the side.
+            places = np.arange(len(table)) + 0.04 * (position - table.shape[1] / 2)
+            ax.plot(places, values, label=name, ms=4, linewidth=1.2, **_series_style(position))
+        ax.set_xticks(range(len(table)), labels, size=8)
+        ax.set(title=panel, ylim=(-0.04, 1.04))
+        ax.grid(axis="y")
+    for unused in axes.flat[len(panels) :]:
+        unused.remove()
+    figure.supxlabel(xlabel, size=9)
+    figure.supylabel(ylabel, size=9)
+    figure.legend(
+        *ax.get_legend_handles_labels(), loc="outside upper center", ncols=6, columnspacing=1
+    )
+    return figure

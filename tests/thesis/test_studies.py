@@ -1,0 +1,133 @@
+"""The Monte Carlo machinery: its scoring, its saved work, and its runs on a Dask cluster."""
+
+import subprocess
+import sys
+import threading
+import time
+from itertools import permutations
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import clickstream_mhmm as cm
+from clickstream_mhmm.models.parallel import connect
+from clickstream_mhmm.thesis import monte_carlo, scoring
+
+SMALL = {"sizes": (60,), "lengths": (10,), "n_candidates": 12, "max_iter": 15}
+structures = st.lists(st.integers(2, 6), min_size=1, max_size=4)
+
+
+@pytest.fixture(scope="module")
+def fits(tmp_path_factory):
+    return monte_carlo.run_study(tmp_path_factory.mktemp("study"), 4, **SMALL)
+
+
+def saved(folder):
+    return {file: file.stat().st_mtime_ns for file in folder.rglob("*.json")}
+
+
+def wait_for_a_saved_result(folder):
+    deadline = time.monotonic() + 300
+    while not saved(folder) and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
+@given(structures, structures)
+def test_success_is_the_best_distance_over_all_pairings(chosen, true):
+    distances = [
+        sum(abs(a - b) for a, b in zip(p, true, strict=False)) for p in permutations(chosen)
+    ]
+    assert scoring.is_success(chosen, true) == (len(chosen) == len(true) and min(distances) < 3)
+
+
+def test_the_true_models_are_those_of_table_4_2():
+    models = monte_carlo.true_models()
+    assert models["O2"].n_states == (3, 4)
+    assert models["O7"].n_states == (2, 3, 4, 2, 4, 3, 4)
+
+
+def test_each_data_set_has_the_truth_and_its_nine_nearest(fits):
+    for _, rows in fits.groupby(monte_carlo.DATA_SET):
+        assert rows.n_states.iloc[0] == rows.true_states.iloc[0]
+        distance = (rows.n_clusters - len(rows.true_states.iloc[0])).abs()
+        assert rows.nearest.iloc[0] and rows.nearest.sum() == 10
+        assert distance[rows.nearest].max() <= distance[~rows.nearest].min()
+
+
+def test_rates_and_baselines_by_hand():
+    rows = pd.DataFrame({"n_states": [(3, 4), (6, 6), (2,), (2, 2, 2)] * 2, "candidate": range(8)})
+    rows = rows.assign(n=300, T=10, model="O2", data_set=[0] * 4 + [1] * 4, nearest=True)
+    rows = rows.assign(n_clusters=rows.n_states.map(len), true_states=[(3, 4)] * 8)
+    rows = rows.assign(
+        df=1, n_observed=9, cluster_entropy=0, state_entropy=0, null_log_likelihood=-9
+    )
+    rows = rows.assign(log_likelihood=[-1, -2, -2, -2, -2, -2, -1, -2])
+    table = scoring.monte_carlo_rates(scoring.judged(rows)).loc[300, 10, "O2"]
+    outcomes = table[["ten_success", "ten_right_K", "ten_under", "ten_over"]]
+    assert outcomes.loc["AIC"].tolist() == [0.5, 0.5, 0.5, 0]
+    assert outcomes.loc["random pick"].tolist() == [0.25, 0.5, 0.25, 0.25]
+    assert outcomes.loc["commonest K"].tolist() == [0.5, 1, 0, 0]
+    assert table.loc["AIC", "ten_success_se"] == pytest.approx((0.25 / 2) ** 0.5)
+    assert table.loc["AIC", ["printed_success", "printed_success_se"]].tolist() == pytest.approx(
+        [0.51, 0.06]
+    )
+
+
+def test_a_killed_study_resumes_to_the_same_result(fits, tmp_path):
+    call = f"run_study({str(tmp_path)!r}, 400, **{SMALL})"
+    code = f"from clickstream_mhmm.thesis.monte_carlo import run_study; {call}"
+    with subprocess.Popen([sys.executable, "-c", code]) as process:
+        wait_for_a_saved_result(tmp_path)
+        process.kill()
+    before = saved(tmp_path)
+    assert monte_carlo.run_study(tmp_path, 4, **SMALL).equals(fits)
+    assert before and before.items() <= saved(tmp_path).items()
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"n_init": 1}, {"max_iter": 3}, {"tol": 0.1}])
+def test_results_of_other_parameters_are_not_reused(tmp_path, change):
+    first = monte_carlo.run_study(tmp_path, 1, **SMALL)
+    second = monte_carlo.run_study(tmp_path, 1, **SMALL | change)
+    assert not first.log_likelihood.equals(second.log_likelihood)
+
+
+@pytest.fixture
+def cluster():
+    """A real scheduler and two worker processes, all on loopback."""
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=0, **options) as scheduler:
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler.scheduler_address]
+        command += ["--no-nanny", "--no-dashboard", "--nthreads", "1", "--host", "127.0.0.1"]
+        workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
+        try:
+            with connect(scheduler.scheduler_address) as client:
+                client.wait_for_workers(2, timeout=120)
+                yield client, workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_results(cluster, fits, tmp_path):
+    (client, workers), done_at_kill = cluster, []
+
+    def kill_one():
+        wait_for_a_saved_result(tmp_path)
+        workers[0].kill()
+        done_at_kill.append(len(saved(tmp_path)))
+
+    killer = threading.Thread(target=kill_one)
+    killer.start()
+    remote = monte_carlo.run_study(tmp_path, 4, executor=client, **SMALL)
+    killer.join()
+    assert 0 < done_at_kill[0] < 24
+    assert remote.equals(fits)
+
+    sessions = monte_carlo.true_models()["O2"].sample([10] * 100, 0)
+    here, there = (cm.select_mhmm(sessions, [1, 2], [2], executor=e) for e in (None, client))
+    assert there.table.equals(here.table)
+    assert here.best.bootstrap(4, executor=client).table.equals(here.best.bootstrap(4).table)
