@@ -11,7 +11,6 @@ import numpy as np
 
 from .corpus import Corpus
 from .kernels import em
-from .kernels.lanes import WIDTH
 from .mixture import Array
 from .parallel import in_parallel
 from .problem import Cluster, Problem, Starts, Structure
@@ -41,9 +40,10 @@ class _Job:
 
     def visit(self) -> Found:
         search = self.search()
-        parts = [] if self.found else [search.random_starts(WIDTH if self.sources else 4 * WIDTH)]
+        n_random = search.field // 4 if self.sources else search.field
+        parts = [] if self.found else [search.random_starts(n_random)]
         if self.sources:
-            parts.append(search.moved_starts(self.sources, 3 * WIDTH))
+            parts.append(search.moved_starts(self.sources, search.field * 3 // 4))
         return search.race(Starts.joined(parts)) | self.found
 
     def deepen(self) -> Found:
@@ -57,7 +57,7 @@ class _Job:
         assert self.nested
         search, (structure, point) = self.search(), self.nested
         exact = search.embedded(Problem(self.corpus, structure), point)
-        fresh = search.race(search.moved_starts(self.sources, 2 * WIDTH))
+        fresh = search.race(search.moved_starts(self.sources, search.field // 2))
         return search.finish(exact) | search.polish(fresh) | self.found
 
 

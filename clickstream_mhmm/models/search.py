@@ -24,7 +24,7 @@ from .problem import Cluster, Prior, Problem, Starts, Structure
 
 AGREEMENT = 1.0  # nats from the best within which a start counts as having reached it
 
-_FIELD = 4 * WIDTH  # starts in a race
+_FIELD, _FIELD_CELLS = 4 * WIDTH, 4_000_000  # the most starts, and parameters, in a race
 _HEAT, _FINAL, _RACE_TOL = 12, 50, 1e-7  # iterations for all of a field, and for its best WIDTH
 _PATIENCE, _MOST_ROUNDS, _PROGRESS = 3, 25, 0.1
 _OPENING = 0.03  # the share of flat probability in a start; EM is slow to leave a boundary
@@ -98,6 +98,7 @@ class Search:
     ) -> None:
         self.problem, self.settings = Problem(corpus, structure, settings.prior), settings
         self.mover, self.allowed, self.bar = Mover(corpus.token_shares, rng), allowed, bar
+        self.field = max(WIDTH // 2, min(_FIELD, _FIELD_CELLS // self.problem.size))
 
     def _starts(self, proposals: Sequence[tuple[list[Cluster], str]]) -> Starts:
         problem = self.problem
@@ -147,20 +148,22 @@ class Search:
         return Search(self.problem.corpus, structure, self.settings, rng, allowed, self.bar)
 
     def _rearrange(self, found: Found) -> Found:
-        return self.race(self.moved_starts([self.counts(found)], _FIELD))
+        return self.race(self.moved_starts([self.counts(found)], self.field))
 
     def _detour(self, found: Found) -> Found:
         """Fit one cluster more, then take one away: two easy choices in place of a hard one."""
         structure = self.problem.structure
         larger = self._branch((*structure, int(self.mover.rng.choice(structure))))
         above = larger.race(larger.moved_starts([self.counts(found)], WIDTH))
-        return self.race(self.moved_starts([larger.counts(above, i) for i in (0, 0, 1, 2)], _FIELD))
+        return self.race(
+            self.moved_starts([larger.counts(above, i) for i in (0, 0, 1, 2)], self.field)
+        )
 
     def improve(self, found: Found | None = None) -> Found:
         """The full search, from what has been found so far or from random starts."""
         if self.problem.structure == (1,):
             return self.polish(found) if found else self.finish(self.random_starts(1))
-        found, idle = found or self.race(self.random_starts(2 * _FIELD)), 0
+        found, idle = found or self.race(self.random_starts(2 * self.field)), 0
         for _ in range(_MOST_ROUNDS):
             jobs = [(step, self._branch(), found) for step in (Search._rearrange, Search._detour)]
             first, second = in_parallel(lambda job: job[0](*job[1:]), jobs)

@@ -100,8 +100,10 @@ def _lag_panel(ax: Any, lag: int, observed: pd.DataFrame, simulated: pd.DataFram
     if missed.any():
         a, b = np.unravel_index(missed.argmax(), missed.shape)
         ax.scatter(x[a, b], y[a, b], 90, facecolors="none", edgecolors=INK, linewidths=0.8)
-        name = f"Worst cell, ringed:\n{short(observed.index[a], 12)} → {short(observed.columns[b], 12)}"
-        ax.text(0.03, 0.98, name, size=7.5, va="top", transform=ax.transAxes)
+        name = f"{short(observed.index[a], 12)} → {short(observed.columns[b], 12)}"
+        ax.text(
+            0.03, 0.98, f"Worst cell, ringed:\n{name}", size=7.5, va="top", transform=ax.transAxes
+        )
 
 
 @styled
