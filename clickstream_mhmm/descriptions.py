@@ -60,7 +60,7 @@ class Profile:
             "Size": size + f"; {self.single:.0%} stop at one click" * (self.single > 0),
             "They view": _shares(self.areas, " of their clicks"),
             "They arrive at": _shares(self.entries),
-            "Typical paths" + " of the rest" * (self.single > 0): "; ".join(
+            "Typical paths" + ", from two clicks up" * (self.single > 0): "; ".join(
                 f"{plain(p)} ({s:.0%})" for p, s in self.paths.items()
             )
             or "none stands out",

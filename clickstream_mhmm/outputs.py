@@ -24,7 +24,7 @@ STAGING_VARIABLE = "CLICKSTREAM_MHMM_STAGING"
 REDUCED_PROFILES = ("quick", "tiny")
 DPI = 200
 
-_FORMULA = re.compile(r"(?![+-][\d.]+%?$)\s*[=+@-]|[\t\r]")
+_FORMULA = re.compile(r"(?![+-][\d.]*%?$)\s*[=+@-]|[\t\r]")
 _LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -159,8 +159,10 @@ def _latex(flat: pd.DataFrame, caption: str, name: str) -> str:
         for row in [texts.columns, *texts.to_numpy()]
     )
     opening = [r"\begin{table}", r"\centering", rf"\caption{{{caption.translate(_LATEX)}}}"]
-    opening += [rf"\label{{{name}}}", rf"\begin{{tabular}}{{{columns}}}", r"\hline", header]
-    return "\n".join([*opening, r"\hline", *rows, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+    shrink_to_fit = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+    opening += [rf"\label{{{name}}}", shrink_to_fit, rf"\begin{{tabular}}{{{columns}}}"]
+    body = [r"\hline", header, r"\hline", *rows, r"\hline"]
+    return "\n".join([*opening, *body, r"\end{tabular}}", r"\end{table}", ""])
 
 
 def _flat(frame: pd.DataFrame) -> pd.DataFrame:

@@ -281,7 +281,7 @@ class Mixture:
     def viterbi(self, sessions: Sequences) -> pd.DataFrame:
         """The likeliest ``cluster`` and hidden ``path`` together, and their ``log_probability``.
 
-        A path holds positions among the cluster's states. The cluster can differ from that of
+        A path is an array of positions among the cluster's states. The cluster can differ from that of
         ``predict``, which sums over paths.
         """
         codes, offsets = sessions.with_symbols(self.symbols).codes, sessions.offsets
@@ -293,7 +293,7 @@ class Mixture:
             paths.append(path)
         cluster, best = joint.argmax(axis=1), joint.max(axis=1)
         refuse_impossible(sessions, best)
-        flat = np.array(paths)[cluster[sessions.session_of_click], np.arange(len(codes))].tolist()
+        flat = np.array(paths)[cluster[sessions.session_of_click], np.arange(len(codes))]
         chosen = [flat[part] for part in map(slice, offsets[:-1].tolist(), offsets[1:].tolist())]
         columns = {"cluster": cluster, "log_probability": best, "path": chosen}
         return pd.DataFrame(columns, sessions.covariates.index)

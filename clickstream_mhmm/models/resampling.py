@@ -38,7 +38,8 @@ def _refit(fit: Fit, weights: Array, settings: Settings, rng: Any = None) -> Mix
     if rng is not None:
         search.allowed = np.where(np.arange(problem.size) < problem.n_probabilities, point > 0, 1.0)
         counts = problem.counts_at(point)
-        starts = Starts.joined([starts, search.moved_starts([counts], WIDTH - 1)])
+        field = Starts.joined([starts, search.moved_starts([counts], WIDTH - 1)])
+        starts = search.race(field).leaders[:1]
     return setup.fit_of(problem, search.finish(starts), reorder=False).model
 
 

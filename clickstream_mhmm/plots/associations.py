@@ -98,7 +98,7 @@ def top_rules(rules: pd.DataFrame, most: int = 15, joiner: str = ", ") -> Figure
         else:
             axes.barh(rows, rules[column], color=ACCENT, height=0.6)
             axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        axes.locator_params(axis="x", nbins=3)
+        axes.locator_params(axis="x", nbins=3 if column == "lift" else 2)
         axes.set_title(column.capitalize())
         axes.grid(axis="x")
     names = [

@@ -126,8 +126,10 @@ def read_table(path: Path, separator: str | None = None, expected: Iterable[str]
     except pd.errors.ParserError as error:
         cause = str(error).split("error: ")[-1].strip()
         raise ValueError(f"{path} is not a regular table: {cause}. Mend that line.") from None
+    value = pl.all().cast(pl.String).str.strip_chars()
     # Spreadsheets, and this package's own CSV files, put ' before text that looks like a formula.
-    value = pl.all().cast(pl.String).str.strip_chars().str.replace(r"^'([=+@-])", "$1")
+    if "'" in text:
+        value = value.str.replace(r"^'([=+@-])", "$1")
     frame = pl.from_pandas(cells).select(value.replace("", None))
     is_header = (pl.col(str(at)).eq_missing(name or None) for at, name in enumerate(names))
     skipped = frame.select(

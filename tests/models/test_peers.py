@@ -50,7 +50,7 @@ def test_seqhmm_at_given_parameters(seqhmm):
     assert_allclose(model.state_posteriors(sessions[:5]), states, atol=1e-9)
     paths = model.viterbi(sessions)
     assert paths.cluster.tolist() == given["viterbi"]["cluster"]
-    assert paths.path.tolist() == given["viterbi"]["paths"]
+    assert [path.tolist() for path in paths.path] == given["viterbi"]["paths"]
     assert_allclose(paths.log_probability, given["viterbi"]["log_prob"], atol=1e-9)
     assert (result.df, result.n_observed) == (given["df"], given["nobs"])
     assert_allclose(result.criteria[["AIC", "BIC"]], [given["aic"], given["bic"]], rtol=1e-12)
