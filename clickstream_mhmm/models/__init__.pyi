@@ -5,9 +5,9 @@ from .fitting import fit_mhmm as fit_mhmm
 from .fitting import fit_mmm as fit_mmm
 from .mixture import MHMM as MHMM
 from .mixture import MMM as MMM
-from .mixture import load_model as load_model
 from .resampling import bootstrap as bootstrap
 from .resampling import cross_validate as cross_validate
 from .selection import Selection as Selection
 from .selection import select_mhmm as select_mhmm
 from .selection import select_mmm as select_mmm
+from .storage import load_model as load_model

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -22,7 +21,6 @@ Array: TypeAlias = NDArray[np.float64]
 
 MAX_SYMBOLS = 1000
 MAX_STATES = 50
-FORMAT, FORMAT_VERSION = "clickstream_mhmm.model", 1
 
 
 class Entropy(NamedTuple):
@@ -281,8 +279,8 @@ class Mixture:
     def viterbi(self, sessions: Sequences) -> pd.DataFrame:
         """The likeliest ``cluster`` and hidden ``path`` together, and their ``log_probability``.
 
-        A path is an array of positions among the cluster's states. The cluster can differ from that of
-        ``predict``, which sums over paths.
+        A path is an array of positions among the cluster's states. The cluster can differ from
+        that of ``predict``, which sums over paths.
         """
         codes, offsets = sessions.with_symbols(self.symbols).codes, sessions.offsets
         joint, paths = self._log_prior(sessions.covariates), []
@@ -334,11 +332,9 @@ class Mixture:
 
     def save(self, path: str | Path) -> None:
         """Write the parameters, exactly, as versioned JSON for ``load_model``."""
-        header = {"format": FORMAT, "version": FORMAT_VERSION, "model": type(self).__name__}
-        text = json.dumps(header | self.arguments(), indent=1, default=np.ndarray.tolist)
-        draft = Path(f"{path}.partial")
-        draft.write_text(text + "\n", encoding="utf-8")
-        draft.replace(path)
+        from .storage import save_model
+
+        save_model(self, path)
 
     def __repr__(self) -> str:
         size = f"n_states={self.n_states}" if self.hidden else f"n_clusters={self.n_clusters}"
@@ -391,16 +387,3 @@ def refuse_impossible(sessions: Sequences, log_probability: Array | pd.Series) -
             f"Session {listed(sessions.covariates.index[impossible].tolist(), 3)} has probability "
             "zero in every cluster. Replace the model's zeros that rule it out, or leave it out."
         )
-
-
-def load_model(path: str | Path) -> Mixture:
-    """Read a model that ``save`` wrote."""
-    try:
-        saved = json.loads(Path(path).read_bytes())
-        if saved.pop("format") != FORMAT:
-            raise ValueError("it has another format")
-        if (version := saved.pop("version")) <= FORMAT_VERSION:
-            return {"MHMM": MHMM, "MMM": MMM}[saved.pop("model")](**saved)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"{path} is not a whole file from model.save: {error!r}") from error
-    raise ValueError(f"{path} has format version {version}. Upgrade clickstream_mhmm to open it.")
