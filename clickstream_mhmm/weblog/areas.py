@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pandas as pd
 import polars as pl
@@ -148,7 +148,9 @@ def _first_segments(paths: list[str], counts: list[int]) -> Rules:
             name = HOME
         views[name] += count
         start = "/" * path.startswith("/") + segment
-        patterns[name].add(glob.escape(start).replace("%", "%25") + "/*" * bool(is_folder))
+        # Patterns are unquoted and trimmed when they are read back.
+        literal = re.sub(r"[%\s]", lambda mark: quote(mark[0]), glob.escape(start))
+        patterns[name].add(literal + "/*" * bool(is_folder))
     # Spellings that differ only in case are one area, named by the commonest.
     spellings: dict[str, str] = {}
     for name in sorted(views, key=lambda name: (-views[name], name)):

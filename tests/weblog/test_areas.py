@@ -1,6 +1,6 @@
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from clickstream_mhmm.weblog.areas import map_areas, read_rules
@@ -30,6 +30,7 @@ def test_the_first_rule_that_matches_wins(write):
 @given(
     st.lists(st.text('aA/.*[]"\\%20=é\x7f', max_size=6).map("/{}".format), min_size=1, max_size=8)
 )
+@example(["/%0A", "/rooms%20", "/a%C2%A0"])
 def test_the_written_rules_give_the_same_areas(tmp_path_factory, paths):
     areas, area_map = map_areas(pl.Series(paths), None)
     file = tmp_path_factory.getbasetemp() / "areas.toml"
