@@ -44,8 +44,10 @@ def as_finished(
     if hasattr(executor, "get_executor"):
         executor = executor.get_executor(pure=False)
     pool = ThreadPoolExecutor(n_threads) if executor is None else executor
-    pending = {pool.submit(_as_worker, function, x, cancelled): i for i, x in enumerate(items)}
+    pending = {}
     try:
+        for position, item in enumerate(items):
+            pending[pool.submit(_as_worker, function, item, cancelled)] = position
         while pending:
             # The timeout lets an interrupt through on Windows.
             for future in wait(pending, 0.25, FIRST_COMPLETED).done:
