@@ -9,7 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from .outputs import item_title, plain, replacing, table_html
+from .atomic import replacing
+from .outputs import item_title, plain, table_html
 
 RECORD = "run.json"
 HEADING = "# Tables and figures"

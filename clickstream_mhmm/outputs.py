@@ -8,12 +8,12 @@ import json
 import os
 import re
 import textwrap
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+
+from .atomic import replacing
 
 if TYPE_CHECKING:
     from IPython.display import HTML
@@ -227,16 +227,3 @@ def _times_as_text(times: pd.Series) -> Any:
 
 def _inert(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
-
-
-@contextmanager
-def replacing(path: str | Path) -> Iterator[Path]:
-    """A scratch path that takes the place of ``path`` once the block has succeeded."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.{path.name}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

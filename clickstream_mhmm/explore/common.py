@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..checks import check_is_sequences
 from ..sequences import MISSING, Sequences, listed
 
 if TYPE_CHECKING:
@@ -21,11 +22,7 @@ MAX_CELLS = 15_000**2
 
 def total_weight(sessions: Sequences) -> float:
     """The number of sessions, weighted; refuses data with nothing to count."""
-    if not isinstance(sessions, Sequences):
-        raise TypeError(
-            f"Expected Sequences, got {type(sessions).__name__}. "
-            "Build them with Sequences.from_lists, sessionize or read_events."
-        )
+    check_is_sequences(sessions)
     if not sessions.n_observed:
         raise ValueError("There is nothing to count: no session has an observed click and weight.")
     return float(sessions.weights.sum())

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..checks import check_level
 from ..sequences import MISSING, Sequences
 from .common import check_cells, check_share, check_whole, code_of, presence, total_weight
 from .pattern_growth import ROUNDING
@@ -101,8 +102,7 @@ def odds_ratios(sessions: Sequences, level: float = 0.95) -> pd.DataFrame:
     of visits with a that hold b, and its reverse. A table with an empty cell is ``corrected`` by
     half a visit in each. A page in every visit or in none has no odds ratio.
     """
-    if not 0 < level < 1:
-        raise ValueError(f"level lies between 0 and 1, such as 0.95; got {level!r}.")
+    check_level(level)
     tables = pair_counts(sessions)
     a, b = np.triu_indices(len(sessions.symbols), 1)
     cells = tables[:, :, a, b]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..checks import check_is_sequences
 from ..sequences import Sequences, listed
 from .corpus import RESCALE_EVERY, Corpus
 from .criteria import degrees_of_freedom
@@ -133,11 +134,7 @@ class Setup:
 
 
 def check_sessions(sessions: Sequences) -> None:
-    if not isinstance(sessions, Sequences):
-        raise TypeError(
-            f"Expected Sequences, not {type(sessions).__name__}. Build them with "
-            "Sequences.from_lists, read_events or sessionize."
-        )
+    check_is_sequences(sessions)
     if not sessions.n_observed > 0:
         raise ValueError("There is no observed click to fit. Check the filters and the weights.")
     check_size(len(sessions.symbols))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ..checks import check_level
 from .kernels import em
 from .kernels.lanes import WIDTH
 from .mixture import Array, log_softmax
@@ -85,8 +86,7 @@ def _conditional_information(problem: Problem, point: Array) -> Array:
 
 def coefficient_table(fit: Fit, level: float, conditional: bool) -> pd.DataFrame:
     """See ``Fit.coefficient_table``. Where the data set no bound, the error is infinite."""
-    if not 0 < level < 1:
-        raise ValueError(f"level lies between 0 and 1, such as 0.95; got {level!r}.")
+    check_level(level)
     estimates = fit.model.coefficients.iloc[:, 1:].unstack()
     basis, n_others = fit.setup.basis, fit.model.n_clusters - 1
     errors, aliased = np.full(len(estimates), np.inf), np.tile(~basis.any(axis=1), n_others)

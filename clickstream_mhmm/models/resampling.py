@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..checks import check_level
 from ..sequences import Sequences
 from .fit import Fit
 from .fitting import Setup, whole_numbers
@@ -147,8 +148,7 @@ def bootstrap(
     progress: bool = True,
 ) -> Bootstrap:
     """Resample whole sessions, refit, and match each refit's clusters and states to the fit's."""
-    if not 0 < level < 1:
-        raise ValueError(f"level lies between 0 and 1, such as 0.95; got {level!r}.")
+    check_level(level)
     streams = np.random.default_rng(random_state).spawn(
         *whole_numbers("n_resamples", [n_resamples], 2)
     )

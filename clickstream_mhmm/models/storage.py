@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..atomic import replacing
 from .mixture import MHMM, MMM, Mixture
 
 FORMAT, FORMAT_VERSION = "clickstream_mhmm.model", 1
@@ -14,9 +15,8 @@ def save_model(model: Mixture, path: str | Path) -> None:
     """Write the file whole or not at all."""
     header = {"format": FORMAT, "version": FORMAT_VERSION, "model": type(model).__name__}
     text = json.dumps(header | model.arguments(), indent=1, default=np.ndarray.tolist)
-    draft = Path(f"{path}.partial")
-    draft.write_text(text + "\n", encoding="utf-8")
-    draft.replace(path)
+    with replacing(path) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")
 
 
 def load_model(path: str | Path) -> Mixture:

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..atomic import replacing
 from ..models.parallel import as_finished, progress_bar
 
 
@@ -32,10 +33,8 @@ def run_resumably(
     missing = [i for i, file in enumerate(files) if not file.exists()]
     with progress_bar(label, len(missing), True, "data sets") as bar:
         for position, rows in as_finished(work, [tasks[i] for i in missing], executor):
-            file = files[missing[position]]
-            draft = file.with_suffix(".partial")
-            draft.write_text(json.dumps(rows))
-            draft.replace(file)
+            with replacing(files[missing[position]]) as draft:
+                draft.write_text(json.dumps(rows))
             bar.update()
     table = pd.DataFrame([row for file in files for row in json.loads(file.read_text())])
     return table.assign(n_states=table.n_states.map(tuple))

@@ -25,7 +25,7 @@ def fits(tmp_path_factory):
 
 
 def saved(folder):
-    return {file: file.stat().st_mtime_ns for file in folder.rglob("*.json")}
+    return {file: file.stat().st_mtime_ns for file in folder.rglob("[!.]*.json")}
 
 
 def wait_for_a_saved_result(folder):
