@@ -18,6 +18,7 @@ from ..support.escaping import plain_html
 from ..support.frames import as_text, flattened
 
 DPI = 200
+_NAMES, _CAPITALS = r"\b(carlo|markov)\b", r"\b(mh?mm|bic|k)\b"
 
 # The page loads nothing and runs nothing, whatever a label in it may say.
 _PAGE = """<!DOCTYPE html>
@@ -51,12 +52,19 @@ def show_source(*functions: Any) -> None:
     say("```python\n" + "\n\n".join(map(inspect.getsource, functions)) + "```")
 
 
+def numbering(name: str) -> list[int]:
+    """The number that an item has in print: (5, 4) for ``figure_5_04``, and none for our own."""
+    is_printed = re.fullmatch(r"(bg_)?(table|figure)(_\d+)+", name)
+    return list(map(int, re.findall(r"\d+", name))) if is_printed else []
+
+
 def item_title(name: str) -> str:
     """``figure_5_04`` is "Figure 5.4"; a name without a number is spelt out."""
-    if match := re.fullmatch(r"(bg_)?(table|figure)((?:_\d+)+)", name):
-        number = ".".join(str(int(part)) for part in match[3].split("_")[1:])
-        return f"{'Blanc and Giudici, ' if match[1] else ''}{match[2].title()} {number}"
-    return name.replace("_", " ").capitalize()
+    if number := ".".join(map(str, numbering(name))):
+        paper = "Blanc and Giudici, " if name.startswith("bg_") else ""
+        return f"{paper}{'Table' if 'table' in name else 'Figure'} {number}"
+    words = name.replace("_", " ").capitalize()
+    return re.sub(_NAMES, lambda m: m[0].title(), re.sub(_CAPITALS, lambda m: m[0].upper(), words))
 
 
 def captioned(body: str, name: str, caption: str) -> str:

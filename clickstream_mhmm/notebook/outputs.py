@@ -3,7 +3,9 @@
 import json
 import os
 import textwrap
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from IPython import get_ipython
@@ -14,21 +16,20 @@ from ..support.frames import flattened
 from ..support.latex import latex_tables
 from ..support.results_folder import STAGING_VARIABLE, ResultsFolder
 from .markup import DPI, captioned, image_html, table_html
+from .record import FACTS
 from .tables import write_csv
-
-REDUCED_SIZES = ("quick", "tiny")
 
 
 class Outputs:
-    """Where one notebook saves its items, each with its caption and the source of its data.
+    """Where one notebook saves its items, each with its caption and the source of its data."""
 
-    ``profile`` is the notebook's parameter of that name: the size of the run.
-    """
-
-    def __init__(self, out_dir: str | Path, notebook: str, source: str, profile: str = "quick"):
+    def __init__(self, out_dir: str | Path, notebook: str, source: str, profile: str = ""):
         self.folder = Path(os.environ.get(STAGING_VARIABLE) or out_dir)
-        self.notebook, self.source, self.run_size = notebook, source, profile
+        self.notebook, self.source = notebook, source
         self._reserved: dict[str, str] = {}
+        self._made: set[str] = set()
+        self._facts: dict[str, Any] = {}
+        self._claims: dict[str, dict[str, str]] = {}
         if shell := get_ipython():
             shell.events.register("post_run_cell", lambda _: self._settle())
 
@@ -37,6 +38,7 @@ class Outputs:
         if name not in self._reserved:
             with (folder := ResultsFolder(self.folder)).locked(wait=True):
                 self._reserved[name] = folder.reserve(name, self.notebook)
+        self._made.add(self._reserved[name])
         return self.folder / self._reserved[name]
 
     def _settle(self) -> None:
@@ -50,13 +52,23 @@ class Outputs:
         self, name: str, frame: pd.DataFrame | pd.Series, caption: str, source: str | None = None
     ) -> HTML:
         """Save a table as CSV, with its source as the last column, and as LaTeX."""
-        stamp = self._record(name, "table", caption, source)
         flat = flattened(pd.DataFrame(frame))
+        # CSV cannot tell the label "007" from a number, and the gallery must.
+        text = [label for label, dtype in flat.dtypes.items() if dtype.kind == "O"]
+        stamp = self._record(name, "table", caption, source, text_columns=text)
         write_csv(flat.assign(data_source=stamp), self.path(f"tables/{name}.csv"))
         latex = latex_tables({f"{caption} Source: {stamp}.": pd.DataFrame(frame)}, name)
         self.path(f"tables/{name}.tex").write_text(latex, encoding="utf-8")
         self._settle()
         return HTML(captioned(table_html(flat), name, f"{caption} Source: {stamp}."))
+
+    def data(self, name: str, frame: pd.DataFrame, caption: str, compressed: bool = False) -> Path:
+        """Save rows that are too many to read as CSV alone. The gallery links to them."""
+        file = f"tables/{name}.csv.xz" if compressed else f"tables/{name}.csv"
+        stamp = self._record(name, "data", caption, None, file=file)
+        write_csv(flattened(frame).assign(data_source=stamp), path := self.path(file))
+        self._settle()
+        return path
 
     def figure(self, name: str, figure: Figure, caption: str, source: str | None = None) -> None:
         """Save a picture as PNG and PDF, with its source along the lower edge, and show it."""
@@ -76,14 +88,39 @@ class Outputs:
         self._settle()
         display(HTML(captioned(image_html(png.read_bytes(), caption), name, caption)))
 
-    def _record(self, name: str, kind: str, caption: str, source: str | None) -> str:
+    def claim(
+        self, claim: str, *, where: str = "Paper", printed: str, here: str, verdict: str, see: str
+    ) -> None:
+        """Add a row to the gallery's table of claims, which is in the order of ``where``.
+
+        ``where`` is the section that makes the claim; ``see`` names the item with the evidence.
+        """
+        row = {"where": where, "claim": claim, "printed": printed, "here": here}
+        self._claims[claim] = row | {"verdict": verdict, "see": see, "source": self.source}
+        self.note(claims=list(self._claims.values()))
+
+    def note(self, **facts: Any) -> None:
+        """Add to this notebook's entry in the record of the run."""
+        self._facts |= facts
+        self.path(f"items/{self.notebook}{FACTS}").write_text(json.dumps(self._facts), "utf-8")
+        self._settle()
+
+    def discard(self, *names: str) -> None:
+        """Remove what an earlier run saved under names that this one has nothing for."""
+        self._remove(lambda file: Path(file).name.partition(".")[0] in names)
+
+    def finish(self) -> None:
+        """Remove the items of this notebook's earlier runs that this run did not make again."""
+        self._remove(lambda file: file not in self._made)
+
+    def _remove(self, is_stale: Callable[[str], bool]) -> None:
+        with (folder := ResultsFolder(self.folder)).locked(wait=True):
+            folder.remove(list(filter(is_stale, folder.items_of([self.notebook]))))
+
+    def _record(self, name: str, kind: str, caption: str, source: str | None, **more: Any) -> str:
         """Enter an item in the gallery; returns the words that go on its face."""
         stamp = source or self.source
-        if self.run_size in REDUCED_SIZES:
-            # A transcribed table or a user's log is whole at every size.
-            reduced = ", reduced size" if "simulat" in stamp.lower() else ""
-            stamp += f" ({self.run_size} profile{reduced})"
         item = {"name": name, "kind": kind, "caption": caption, "source": stamp}
-        record = json.dumps(item | {"notebook": self.notebook})
+        record = json.dumps(item | {"notebook": self.notebook} | more)
         self.path(f"items/{name}.json").write_text(record, encoding="utf-8")
         return stamp

@@ -16,6 +16,7 @@ from ..support.bundled import bundled
 from ..support.finding import find_files
 from ..support.results_folder import ANALYSIS, RUNS, ResultsFolder, read_runs, sha256
 
+FACTS = ".facts"  # the suffix of what a notebook adds to its own entry
 NOT_SAVED = "(not saved)"
 _LOCATIONS = ("out_dir", "scheduler")  # where a run happens has no bearing on its results
 # Any column may name people, so filters are saved only on those known to describe something else.

@@ -19,7 +19,7 @@ from papermill.translators import translate_parameters
 from tqdm import tqdm
 
 from ..support.results_folder import RUNS, STAGING_VARIABLE, ResultsFolder, sha256
-from .record import as_saved, describe_run, draft_record, input_files
+from .record import FACTS, as_saved, describe_run, draft_record, input_files
 
 # What a cell raises for a value that it cannot use. Anything else is a fault of the code.
 _REFUSALS = ("ValueError", "FileNotFoundError", "PermissionError", "OSError", "ImportError")
@@ -50,9 +50,7 @@ def run_notebooks(
     folder = ResultsFolder(out, (file for files in inputs.values() for file in files))
     makers = [notebook.stem for notebook in planned]
     with folder.locked(), ThreadPoolExecutor(1) as meanwhile:
-        items = (name for name in folder.files if name.startswith(("tables/", "figures/")))
-        redone = [name for name in items if folder.files[name][0] in makers]
-        folder.check([*makes, *redone, RUNS, *filter(None, [gallery])])
+        folder.check([*makes, *folder.items_of(makers), RUNS, *filter(None, [gallery])])
         runs = {}
         for notebook, values in planned.items():
             started = time.perf_counter()
@@ -61,7 +59,7 @@ def run_notebooks(
             runs[notebook.stem] = described.result() | {
                 "notebook_sha256": sha256(notebook),
                 "seconds": round(time.perf_counter() - started, 1),
-                "items": _take_items(folder.draft),
+                **_take_items(folder.draft),
             }
             folder.made_by(notebook.stem)
         runs = draft_record(folder, runs)
@@ -160,9 +158,11 @@ class _Progress:
         self.bar.update(0)
 
 
-def _take_items(staging: Path) -> list[dict[str, str]]:
-    """The items that the last notebook saved: numbered ones first, each kind in order."""
+def _take_items(staging: Path) -> dict[str, Any]:
+    """The facts that the last notebook noted, and its items: numbered ones first, in order."""
     files = sorted(staging.glob("items/*.json"), key=lambda f: (not f.stem[-1].isdigit(), f.stem))
-    items = [json.loads(file.read_text(encoding="utf-8")) for file in files]
+    entry = {"items": [json.loads(file.read_bytes()) for file in files]}
+    for file in staging.glob(f"items/*{FACTS}"):
+        entry |= json.loads(file.read_bytes())
     shutil.rmtree(staging / "items", ignore_errors=True)
-    return items
+    return entry

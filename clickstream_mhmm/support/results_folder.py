@@ -143,14 +143,24 @@ class ResultsFolder:
         self.made_by("")
         # Rules that were read from the folder stay as they are, comments and all.
         drafted = {name: maker for name, maker in self._makers.items() if not self.is_input(name)}
-        for name, (maker, _) in list(self.files.items()):
-            if maker in redone and name not in drafted and self._release(name):
-                (self.path / name).unlink(missing_ok=True)
-                del self.files[name]
+        earlier = [name for name, (maker, _) in self.files.items() if maker in redone]
+        self.remove([name for name in earlier if name not in drafted])
         placed = {name: self.reserve(name, maker) for name, maker in drafted.items()}
         for name, place in placed.items():
             (self.draft / name).replace(self.path / place)
         self.settle(placed.values())
+
+    def items_of(self, makers: Collection[str]) -> list[str]:
+        """The files of the tables and pictures that some notebooks saved here."""
+        items = (name for name in self.files if name.startswith(("tables/", "figures/", "items/")))
+        return [name for name in items if self.files[name][0] in makers]
+
+    def remove(self, names: list[str]) -> None:
+        """Remove results, except those that the user has changed."""
+        for name in filter(self._release, names):
+            (self.path / name).unlink(missing_ok=True)
+            del self.files[name]
+        self._write()
 
     def reserve(self, name: str, maker: str) -> str:
         """The place for a result: its own, or one beside a user's file of that name."""

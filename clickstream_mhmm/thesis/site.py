@@ -42,7 +42,8 @@ def load_site(
         files = cached_log(visits, Path(cache_dir or scratch))
         rules = areas or FOLDER / "areas.toml"
         site = log_sessions(files, areas=rules, timeout=timeout, identifiers=True)
-    site = replace(site, source=STAND_IN, paths=[]).with_modelled_covariates()
+    source = STAND_IN if scale >= 1 else f"{STAND_IN}, reduced size ({scale:.0%})"
+    site = replace(site, source=source, paths=[]).with_modelled_covariates()
     cluster_of = visits.sessions.covariates.groupby("client")["cluster"].first()
     cluster = site.modelled.covariates["client"].map(cluster_of).astype(np.int64).rename("cluster")
     sessions = site.sessions.with_covariates(site.sessions.covariates.drop(columns="client"))

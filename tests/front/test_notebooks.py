@@ -51,8 +51,10 @@ def test_it_runs_with_its_solutions_and_makes_its_items(notebook, out, tmp_path,
     }
     assert numbered == set(THESIS_ITEMS.get(notebook.stem[:2], []))
     for item in items:
-        assert "tiny profile" in item["source"]
-        assert len(list(out.glob(f"{item['kind']}s/{item['name']}.*"))) == 2
+        if item["source"].startswith("simulated"):
+            assert re.search("reduced size|400 sessions|1 data set", item["source"])
+        files = list(out.glob(f"[tf]*s/{item['name']}.*"))
+        assert len(files) == (1 if item["kind"] == "data" else 2)
 
 
 @every_notebook

@@ -54,10 +54,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("t.csv", "good")]
 
 
-def test_items_carry_their_source_and_size(tmp_path):
-    out = Outputs(tmp_path, "01", "simulated stand-in", "quick")
+def test_items_carry_their_source(tmp_path):
+    out = Outputs(tmp_path, "01", stamp := "simulated stand-in")
     out.table("table_5_2", pd.Series({"a_b & 5%": 0.25}, name="share").rename_axis("area"), "Cap.")
-    stamp = "simulated stand-in (quick profile, reduced size)"
     rows = pd.read_csv(tmp_path / "tables/table_5_2.csv").to_dict("records")
     assert rows == [{"area": "a_b & 5%", "share": 0.25, "data_source": stamp}]
     latex = (tmp_path / "tables/table_5_2.tex").read_text()
@@ -72,6 +71,28 @@ def test_items_carry_their_source_and_size(tmp_path):
     out.figure("figure_5_04", figure, "Cap.")
     assert set(drawn) == {f"Source: {stamp}"}
     assert sorted(p.suffix for p in tmp_path.glob("figures/figure_5_04.*")) == [".pdf", ".png"]
+
+
+def test_a_rerun_leaves_no_item_of_the_earlier_one_and_keeps_all_else(tmp_path):
+    def run(notebook, *names):
+        out = Outputs(tmp_path, notebook, "made up")
+        for name in names:
+            out.table(name, pd.DataFrame({"a": [1]}), "Cap.")
+        return out
+
+    def tables():
+        return sorted(file.name for file in tmp_path.glob("tables/*.csv"))
+
+    run("01", "kept", "stale", "edited", "also_stale")
+    run("02", "other")
+    (tmp_path / "tables/edited.csv").write_text("mine")
+    again = run("01", "kept")
+    assert len(tables()) == 5  # a run that fails here has lost nothing
+    again.discard("also_stale", "other")
+    assert tables() == ["edited.csv", "kept.csv", "other.csv", "stale.csv"]
+    again.finish()
+    assert tables() == ["edited.csv", "kept.csv", "other.csv"]
+    assert not list(tmp_path.glob("*/*stale*"))
 
 
 def test_titles():

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import sys
 
 import nbformat
@@ -14,7 +15,6 @@ from clickstream_mhmm.support.results_folder import HIDDEN
 
 PARAMETERS = """
 out_dir = "results"
-profile = "quick"
 seed = 2023
 label = "plain"
 sizes = (1, 2)
@@ -30,7 +30,7 @@ cache = Path(out_dir) / "cache"
 cache.mkdir(exist_ok=True)
 (cache / f"{NAME}-{len(list(cache.glob(NAME + '*')))}").touch()
 frame = pd.DataFrame({"seed": [seed], "label": [repr(label)], "python": [sys.executable]})
-Outputs(out_dir, NAME, "made up", profile).table(f"table_{NAME[1]}_{sizes[0]}", frame, "A <b>.")
+Outputs(out_dir, NAME, "made up").table(f"table_{NAME[1]}_{sizes[0]}", frame, "A <b>.")
 Outputs(out_dir, NAME, "made up").path("areas.toml").write_text("made")
 """
 
@@ -85,7 +85,7 @@ def test_runs_of_single_notebooks_add_up_and_publish_without_paths(reproduce, tm
     assert tables == ["table_1_1.csv", "table_2_5.csv"]
     shown = tmp_path / "shown"
     assert sorted(p.name for p in shown.iterdir()) == [HIDDEN, "README.md", "run.json", *tables]
-    assert pd.read_csv(shown / tables[0]).data_source[0] == "made up (quick profile)"
+    assert pd.read_csv(shown / tables[0]).data_source[0] == "made up"
     assert pd.read_csv(shown / tables[1]).loc[0, ["seed", "data_source"]].tolist() == [7, "made up"]
     page, record = (shown / "README.md").read_text("utf-8"), (shown / "run.json").read_text("utf-8")
     assert "### Table 1.1" in page and "### Table 2.5" in page and "<b>" not in page
@@ -94,6 +94,33 @@ def test_runs_of_single_notebooks_add_up_and_publish_without_paths(reproduce, tm
     assert first["inputs"][1] == {"file": "b.log", "sha256": hashlib.sha256(b"b.log").hexdigest()}
     assert first["parameters"]["seed"] == 2023
     assert first["versions"]["pandas"] == pd.__version__
+
+
+def test_the_gallery_has_the_claims_and_then_the_items_in_printed_order(reproduce, tmp_path):
+    notebook = nbformat.read(path := tmp_path / "notebooks/01_first.ipynb", as_version=4)
+    notebook.cells[1].source += """
+from clickstream_mhmm.plots import new_figure
+out = Outputs(out_dir, NAME, "made up")
+for name in "own", "bg_table_1", "table_5_2", "table_5_1":
+    out.table(name, pd.DataFrame({"code": ["007"] * 48, "share": 0.5}), "Cap.")
+for name in "figure_5_10", "figure_5_03", "figure_5_02", "figure_3_01":
+    out.figure(name, new_figure()[0], "Cap.")
+out.data("rows", pd.DataFrame({"x": range(1000)}), "Cap.", compressed=True)
+out.claim("A | B", printed="1", here="2", verdict="Not reproduced", see="own")
+out.note(fit_seconds=12.5)
+"""
+    nbformat.write(notebook, path)
+    assert reproduce("--publish", "shown").exit_code == 0
+    page = (tmp_path / "shown/README.md").read_text("utf-8")
+    assert re.findall(r'<a id="(.*?)"', page) == [
+        *("table_1_1", "table_2_1", "figure_3_01", "figure_5_02", "table_5_1", "figure_5_03"),
+        *("table_5_2", "figure_5_10", "bg_table_1", "own", "rows"),
+    ]
+    assert "| A &#124; B | 1 | 2 | [Not reproduced](#own) |" in page.partition("## Contents")[0]
+    assert page.count(">007<") == 4 * 48
+    assert pd.read_csv(tmp_path / "shown/rows.csv.xz").x.tolist() == list(range(1000))
+    runs = json.loads((tmp_path / "shown/run.json").read_bytes())["notebooks"]
+    assert runs["01_first"]["fit_seconds"] == 12.5 and "claims" not in runs["02_second"]
 
 
 def test_text_stays_text_and_the_kernel_is_this_python(reproduce, tmp_path, monkeypatch):

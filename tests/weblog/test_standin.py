@@ -23,7 +23,7 @@ def test_cleaning_gives_back_exactly_what_was_planted(seed, tmp_path):
     assert site.truth.cluster.tolist() == planted.with_length(2, 20).covariates["cluster"].tolist()
     assert site.funnel.filter(like="robot", axis=0)["removed"].min() > 0
     assert site.funnel.loc["rejected", "left"] == round(0.03 * 2_487_802)
-    assert site.source == "simulated stand-in"
+    assert site.source == "simulated stand-in, reduced size (3%)"
     assert "client" not in found.covariates
 
 
