@@ -47,7 +47,7 @@ _READING: dict[str, tuple[Any, Any]] = {
     "time_format": (str, Option(help="How times are written, such as '%d/%m/%Y %H:%M'.")),
     "keep": (list[str], Option(metavar="COLUMN=VALUE", help="Use only such rows; repeatable.")),
     "drop": (list[str], Option(metavar="COLUMN=PATTERN", help="Leave out such rows; repeatable.")),
-    "log_format": (str, _of_logs(help="An Apache LogFormat, if the format is not known.")),
+    "log_format": (str, _of_logs(help="Your Apache or nginx format, if it is not known.")),
     "visitor": (str, _of_logs(help="agent (default), address, login, referrer, cookie:NAME.")),
     "forwarded": (bool, _of_logs("--forwarded", help="Take the address from X-Forwarded-For.")),
     "timezone": (str, Option(help="For months and weekdays, such as Europe/Rome.")),

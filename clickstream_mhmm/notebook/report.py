@@ -61,7 +61,8 @@ def overview(
     else:
         text += "One profile was asked for."
     if choice and len(plausible := choice.plausible_clusters) > 1:
-        text += f" Anything from {plausible[0]} to {plausible[-1]} is plausible."
+        more = " or more" if plausible[-1] == choice.table["n_clusters"].max() else ""
+        text += f" Anything from {plausible[0]} to {plausible[-1]}{more} is plausible."
     if n_dissolving:
         text += (
             f" But **{n_dissolving} of the {n_profiles} did not come back** in resamples: take "

@@ -132,8 +132,9 @@ def log_sessions(
             f"line {line} of {Path(file).name} ({reason})."
         )
     if timeout is not None:
+        by_default = "address and agent" if views["user_agent"].count() else "address alone"
         notes.append(
-            f"Visitors are known by {visitor if visitor != 'agent' else 'address and agent'}"
+            f"Visitors are known by {by_default if visitor == 'agent' else visitor}"
             f", and a pause of over {timeout:g} s ends a session."
         )
     condition = {"login": "user=NAME", "cookie": "'cookie=*ID*'"}.get(visitor[:6], "client=ADDRESS")

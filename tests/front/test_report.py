@@ -213,3 +213,13 @@ def test_profiles_that_dissolve_are_doubted_in_the_first_paragraph(saved):
     forced = Analysis(data, cm.fit_mmm(sessions_to_fit(data), 3)).report
     assert "did not come back" in text_of(forced).partition("Source:")[0]
     assert "did not come back" not in text_of(saved[2])
+
+
+@pytest.mark.parametrize(("most", "words"), [(2, "1 to 2 or more is"), (4, "1 to 2 is")])
+def test_a_plausible_range_is_left_open_where_no_more_were_tried(most, words):
+    """Two chains whose difference is worth its parameters to AIC3, and not to BIC."""
+    stay, leave = np.eye(4) * 0.2 + 0.2, (1 - np.eye(4)) * 0.12 + 0.16
+    sessions = cm.MMM([[0.25] * 4] * 2, [stay, leave]).sample([10] * 600, 0)
+    choice = cm.select_mmm(sessions, range(1, most + 1), progress=False)
+    analysis = Analysis(Loaded(sessions, "a simulation", [], [], None), choice.best, choice)
+    assert f"Anything from {words} plausible." in text_of(analysis.report)

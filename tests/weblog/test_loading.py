@@ -127,3 +127,11 @@ def test_streaming_equals_three_steps_without_addresses(hit, write, monkeypatch)
     lines = [hit(9 * n, client="-", user=f"u{n}") for n in range(9)]
     loaded = assert_streaming_equals_three_steps(write(lines), monkeypatch, 500)
     assert len(loaded.sessions) == 9
+
+
+@pytest.mark.parametrize(
+    ("agent", "known_by"), [("Firefox/121.0", "address and agent"), ("-", "address alone")]
+)
+def test_the_notes_claim_no_agent_that_the_log_lacks(agent, known_by, write, hit):
+    notes = log_sessions(write([hit(0, agent=agent), hit(30, "/b", agent=agent)])).notes
+    assert f"Visitors are known by {known_by}, and a pause of over 600 s ends a session." in notes
