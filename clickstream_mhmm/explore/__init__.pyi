@@ -17,6 +17,7 @@ from .pages import keep_pages as keep_pages
 from .pages import odds_ratio_graph as odds_ratio_graph
 from .pages import odds_ratios as odds_ratios
 from .pages import orient_by_confidence as orient_by_confidence
+from .pages import page_order as page_order
 from .pages import visit_table as visit_table
 from .rules import association_rules as association_rules
 from .rules import sequence_rules as sequence_rules

@@ -7,8 +7,9 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.cluster.hierarchy import leaves_list, linkage
 
-from ..sequences import MISSING, Sequences
+from ..sequences import MISSING, Sequences, Symbol
 from ..support.checks import check_level, check_share, check_whole
 from .common import check_cells, code_of, presence, total_weight
 from .pattern_growth import ROUNDING
@@ -117,6 +118,21 @@ def odds_ratios(sessions: Sequences, level: float = 0.95) -> pd.DataFrame:
     table["confidence_ab"] = table["both"] / (both + only_a)
     table["confidence_ba"] = table["both"] / (both + only_b)
     return table.sort_values("odds_ratio", ascending=False, kind="stable", ignore_index=True)
+
+
+def page_order(sessions: Sequences) -> list[Symbol]:
+    """The pages in a row in which those that go together are neighbours, for `plots.page_graph`.
+
+    It is the optimal leaf order of an average-linkage tree on the correlations of their visits.
+    """
+    if len(sessions.symbols) < 3:
+        return list(sessions.symbols)
+    a, b = np.triu_indices(len(sessions.symbols), 1)
+    cells = pair_counts(sessions)[:, :, a, b]
+    spread = np.sqrt(cells.sum(axis=0).prod(axis=0) * cells.sum(axis=1).prod(axis=0))
+    correlation = (cells[0, 0] * cells[1, 1] - cells[0, 1] * cells[1, 0]) / spread.clip(1e-300)
+    tree = linkage((1 - correlation).clip(0), "average", optimal_ordering=True)
+    return [sessions.symbols[page] for page in leaves_list(tree)]
 
 
 def odds_ratio_graph(

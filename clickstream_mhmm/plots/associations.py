@@ -1,7 +1,7 @@
 """Pictures of which pages go together: Blanc and Giudici's graphs, odds ratios, and rules."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -10,10 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
+from ..support.words import listed
 from .graphs import Link, draw_ring
 from .style import ACCENT, INK, MUTED, name_rows, new_figure, styled, symbol_colours
 
-WEAK, STRONG = (0.8, "#7F97AB"), (2.2, INK)  # a line's width and colour
+# A line's width and colour.
+WEAK, STRONG, ONE_WAY = (0.8, "#7F97AB"), (1.8, INK), (0.8, "#D55E00")
+_HEADS = ",head_length=0.6,head_width=0.27"
 _MOST_PAGES = 60
 
 
@@ -23,40 +26,84 @@ def page_graph(
     title: str = "",
     colours: Mapping[Any, str] | None = None,
     strong: float = 8,
+    *,
+    order: Sequence[Any] | None = None,
+    best_predictors: bool = False,
 ) -> Figure:
-    """Any of the graphs of pages, on a circle, so that two of them can be compared by eye.
+    """Any of the graphs of pages, clockwise in one ``order``, so that two can be compared by eye.
 
     An edge is bold if it is marked ``strong`` or, with no such mark, if its conditional odds ratio
-    is above ``strong``. Arrows in both directions share one line.
+    is above ``strong``. Arrows in both directions share one line. For the graph of the regressions,
+    ``best_predictors`` instead makes the largest coefficient of each page bold, and colours the
+    arrows that have none coming back.
     """
-    names = list(graph)
+    names = list(graph) if order is None else list(order)
+    if len(names) != len(graph) or set(names) != set(graph):
+        raise ValueError(f"order must name each page of the graph once: {listed(graph)}.")
     colours = colours or symbol_colours(names)
     if len(names) > _MOST_PAGES:
         title += f"\nThe {_MOST_PAGES} most linked of {len(names):,} pages"
         graph = graph.subgraph(sorted(names, key=graph.degree, reverse=True)[:_MOST_PAGES])
         names = [name for name in names if name in graph]
+    layers = _by_predictor(graph) if best_predictors else _by_odds_ratio(graph, strong)
     place = {name: position for position, name in enumerate(names)}
-    links: dict[frozenset, Link] = {}
-    for source, target, edge in graph.edges(data=True):
-        bold = edge.get("strong", edge.get("estimate", 0) > np.log(strong))
-        link = Link(place[source], place[target], *(STRONG if bold else WEAK))
-        if back := links.get(pair := frozenset([source, target])):
-            link = max(link, back, key=lambda link: link.width)._replace(arrow="<|-|>")
-        links[pair] = link if graph.is_directed() else link._replace(arrow="-")
-    figure, axes = new_figure(height=3.8 if len(names) <= 10 else 5.2)
-    thin_first = sorted(links.values(), key=lambda link: link.width)
-    draw_ring(axes, names, thin_first, colours, bend=0)
+    links, keys = [], []
+    for label, (width, colour), edges in layers:
+        for source, target in edges:
+            if (target, source) not in edges or place[source] < place[target]:
+                heads = "<|-|>" if (target, source) in edges else "-|>"
+                arrow = heads + _HEADS if graph.is_directed() else "-"
+                links.append(Link(place[source], place[target], width, colour, arrow))
+        if edges:
+            keys.append(Line2D([], [], linewidth=width, color=colour, label=label))
+    figure, axes = new_figure(height=3.8 if len(names) <= 10 else 5.8)
+    draw_ring(axes, names, links, colours, bend=0)
     axes.set_title(title, loc="center")
     if not links:
         axes.text(0, 0, "No pair qualifies", ha="center", va="center", color=MUTED)
-    if len({link.width for link in thin_first}) > 1:
-        limit = graph.graph.get("strong", strong)
-        handles = [
-            Line2D([], [], linewidth=width, color=colour) for width, colour in (WEAK, STRONG)
-        ]
-        labels = [f"odds ratio up to {limit:g}", f"above {limit:g}"]
-        axes.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2)
+    if len(keys) > 1:
+        axes.legend(handles=keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=len(keys))
     return figure
+
+
+class _Layer(NamedTuple):
+    """The edges that share one look and one entry in the key."""
+
+    label: str
+    look: tuple[float, str]
+    edges: list[tuple[Any, Any]]
+
+
+def _by_odds_ratio(graph: nx.Graph, strong: float) -> list[_Layer]:
+    bold = {
+        frozenset([source, target])
+        for source, target, edge in graph.edges(data=True)
+        if edge.get("strong", edge.get("estimate", 0) > np.log(strong))
+    }
+    limit = graph.graph.get("strong", strong)
+    thin = [edge for edge in graph.edges if frozenset(edge) not in bold]
+    thick = [edge for edge in graph.edges if frozenset(edge) in bold]
+    return [
+        _Layer(f"odds ratio up to {limit:g}", WEAK, thin),
+        _Layer(f"above {limit:g}", STRONG, thick),
+    ]
+
+
+def _by_predictor(graph: nx.DiGraph) -> list[_Layer]:
+    if not graph.is_directed():
+        raise ValueError("best_predictors needs the graph of page_regressions.")
+    best = [
+        max(graph.in_edges(page), key=lambda edge: graph.edges[edge]["estimate"])
+        for page in graph
+        if graph.in_degree(page)
+    ]
+    mutual = [(a, b) for a, b in graph.edges if graph.has_edge(b, a)]
+    lone = [(a, b) for a, b in graph.edges if not graph.has_edge(b, a)]
+    return [
+        _Layer("both ways", WEAK, mutual),
+        _Layer("one way only", ONE_WAY, lone),
+        _Layer("from a page's strongest predictor", STRONG, best),
+    ]
 
 
 @styled

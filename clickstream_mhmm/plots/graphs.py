@@ -42,7 +42,7 @@ def draw_ring(
     words = wrapped(names, 22, 2 if n <= 12 else 1)
     angles = np.pi / 2 - 2 * np.pi * (np.arange(n) + 0.5) / n
     centres = np.column_stack([np.cos(angles), np.sin(angles)])
-    radius = min(0.15 if inside else 0.07, 1.45 / n)
+    radius = min(0.15, 1.45 / n) if inside else min(0.07, 0.9 / n)
     for node, (name, (x, y)) in enumerate(zip(names, centres, strict=True)):
         axes.add_patch(Circle((x, y), radius, color=colours[name], zorder=3))
         if inside and n <= 21:
@@ -134,6 +134,8 @@ def _route(
         middle += sideways
     elif (link.source - link.target) % n in (1, n - 1):
         middle += sideways * (1 + n / 12)
+    elif not bend:  # longer lines bow more, so that the arrows into one node arrive apart
+        middle *= 1 - radius - min(0.4, n / 50) * (1 - middle @ middle)
     else:
         middle = middle * max(0.55, min(1, 7 / n)) + sideways
     curve = BezierSegment([start, middle, end])(_ALONG)

@@ -60,6 +60,35 @@ def test_opposite_arrows_share_a_line_and_the_bolder_width():
     assert bold.get_linewidth() > thin.get_linewidth()
 
 
+def test_the_best_predictor_of_each_page_is_bold_and_a_lone_arrow_has_its_own_colour():
+    graph = nx.DiGraph()
+    edges = [("A", "B", 1), ("B", "A", 1), ("C", "B", 2)]
+    graph.add_weighted_edges_from(edges, weight="estimate")
+    figure = plots.page_graph(graph, order="CAB", best_predictors=True)
+    names = dict(drawn_texts(figure))
+    assert list(names) == ["C", "A", "B"]
+
+    def ends(arrow):
+        """The names nearest to its tail and to its head."""
+        points = arrow.get_transform().transform(arrow.get_path().vertices)[[0, -2]]
+        return "".join(min(names, key=lambda n: np.hypot(*names[n].p0 - p)) for p in points)
+
+    mutual, lone, *bold = arrows(figure)
+    assert ends(lone) == "CB" and lone.get_edgecolor() != mutual.get_edgecolor()
+    assert sorted(map(ends, bold)) == ["BA", "CB"]
+    assert all(arrow.get_linewidth() > lone.get_linewidth() for arrow in bold)
+    with pytest.raises(ValueError, match="each page of the graph once"):
+        plots.page_graph(graph, order="AB")
+
+
+def test_pages_that_go_together_are_neighbours():
+    visits = {"AXH": 30, "BYH": 30, "CZH": 30, "AH": 5, "YH": 5, "CBH": 5}
+    sessions = Sequences.from_lists(map(list, visits), weights=list(visits.values()))
+    order = explore.page_order(sessions)
+    assert sorted(order) == list("ABCHXYZ")  # H is in every visit, and has no correlation
+    assert [abs(order.index(a) - order.index(b)) for a, b in ("AX", "BY", "CZ")] == [1, 1, 1]
+
+
 def test_labels_stay_text_in_the_charts():
     sessions = site(4)
     for figure in (
