@@ -15,8 +15,8 @@ from .graphs import Link, draw_ring
 from .style import ACCENT, INK, MUTED, name_rows, new_figure, styled, symbol_colours
 
 # A line's width and colour.
-WEAK, STRONG, ONE_WAY = (0.8, "#7F97AB"), (1.8, INK), (0.8, "#D55E00")
-_HEADS = ",head_length=0.6,head_width=0.27"
+WEAK, STRONG, ONE_WAY = (0.8, "#7F97AB"), (1.6, INK), (0.8, "#D55E00")
+_HEADS = ",head_length=0.6,head_width=0.24"
 _MOST_PAGES = 60
 
 

@@ -135,7 +135,7 @@ def _route(
     elif (link.source - link.target) % n in (1, n - 1):
         middle += sideways * (1 + n / 12)
     elif not bend:  # longer lines bow more, so that the arrows into one node arrive apart
-        middle *= 1 - radius - min(0.4, n / 50) * (1 - middle @ middle)
+        middle *= 1 - radius - min(0.75, n / 25) * (1 - middle @ middle)
     else:
         middle = middle * max(0.55, min(1, 7 / n)) + sideways
     curve = BezierSegment([start, middle, end])(_ALONG)
