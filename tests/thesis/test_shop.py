@@ -12,7 +12,7 @@ from clickstream_mhmm.thesis.shop import load_shop, read_values
 FUNNEL = ["product", "addcart", "freeze", "pay_req", "receipt*"]
 
 
-@pytest.fixture(scope="module", params=[2023, 1, 2])
+@pytest.fixture(scope="module", params=[2023, 1, 41])
 def shop(request):
     return load_shop(seed=request.param).sessions
 
