@@ -1,4 +1,4 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run and print what it shows, and its links lead somewhere."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# A block of text right after an example is what the example prints.
+EXAMPLE = re.compile(r"^```python\n(.*?)^```(?:\n\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
 
 
 def read(page):
@@ -17,14 +18,17 @@ def read(page):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if EXAMPLE.search(read(p))], ids=lambda p: p.name
 )
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     namespace = {}
-    for example in EXAMPLE.findall(read(page)):
+    for example, shown in EXAMPLE.findall(read(page)):
         exec(compile(example, page.name, "exec"), namespace)
+        printed = capsys.readouterr().out
+        if shown:
+            assert printed == shown
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "figures" / "README.md"], ids=lambda p: p.name)
 def test_the_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", EXAMPLE.sub("", read(page)))
+    targets = re.findall(r'(?:\]\(|<img src=")(?!https?:)([^)#"]+)', EXAMPLE.sub("", read(page)))
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -59,7 +59,8 @@ def prediction(fit: Fit, choice: Selection | None, seed: int) -> Iterator[str]:
         f"“Everyone is alike” is a model of {in_plain_words(alike)}. Each model was refitted to "
         f"four fifths of {_among(sample, groups)}, and scored on the other fifth. It started from "
         "its fit to all, which flatters the larger model a little. The gain is a geometric mean, "
-        "and covers all that the model sees of a click."
+        "and covers all that the model sees of a click. Its interval takes both models as given: "
+        "with another seed the search may find others, and the gain can move by more."
     )
     yield folded("How this was measured", prose(method))
 
