@@ -14,6 +14,7 @@ from .plates import plate_diagram as plate_diagram
 from .selection import criteria as criteria
 from .selection import fit_check as fit_check
 from .selection import rate_curves as rate_curves
+from .selection import rate_dots as rate_dots
 from .sessions import session_lengths as session_lengths
 from .sessions import symbol_shares as symbol_shares
 from .states import state_graphs as state_graphs

@@ -1,5 +1,6 @@
 """Pictures for choosing a model: the candidates, a check of the fit, and studies of criteria."""
 
+from collections.abc import Collection
 from itertools import cycle
 from typing import Any
 
@@ -146,4 +147,37 @@ def rate_curves(rates: pd.DataFrame, ylabel: str, xlabel: str, columns: int = 3)
         ax.set(title=panel, ylim=(-0.04, 1.04))
         ax.grid(axis="y")
     _label_panels(figure, xlabel, ylabel, axes[0].get_legend_handles_labels()[0])
+    return figure
+
+
+@styled
+def rate_dots(
+    rates: pd.DataFrame, marked: pd.Series, muted: Collection[str], xlabel: str
+) -> Figure:
+    """A study's rates: rows indexed by (panel, line), and on each line one dot per column.
+
+    ``marked`` has printed rates for some columns, drawn as upright lines. ``muted`` ones are grey.
+    """
+    panels = rates.index.unique(0)
+    height = 0.45 + 0.4 * len(rates) / len(panels)
+    figure, axes = new_panels(len(panels), 1, height, 1, sharex=True)
+    colours = dict(zip(rates.columns, cycle(PALETTE), strict=False))
+    for ax, panel in zip(axes, panels, strict=True):
+        table = rates.loc[panel]
+        for position, (name, values) in enumerate(table.items()):
+            # Rates often coincide, so each column has its own height within a line.
+            heights = np.arange(len(table)) + 0.7 * ((position + 0.5) / table.shape[1] - 0.5)
+            look = {"color": MUTED, "mfc": "none"} if name in muted else {"color": colours[name]}
+            ax.plot(values, heights, _MARKERS[position % len(_MARKERS)], label=name, ms=5, **look)
+        for row in range(0, len(table), 2):
+            ax.axhspan(row - 0.5, row + 0.5, color=FAINT, alpha=0.4, linewidth=0)
+        for name, rate in marked.items():
+            ax.axvline(rate, color=colours[name], linestyle="--", linewidth=1, zorder=1)
+        ax.set_yticks(range(len(table)), table.index)
+        ax.tick_params(axis="y", length=0)
+        ax.set(title=panel, xlim=(-0.02, 1), ylim=(len(table) - 0.5, -0.5))
+    printed = Line2D([], [], color=INK, linestyle="--", linewidth=1, label="printed rate")
+    handles = [*axes[0].get_legend_handles_labels()[0], printed]
+    figure.legend(handles=handles, loc="outside upper center", ncols=4, handletextpad=0.3)
+    axes[-1].set_xlabel(xlabel)
     return figure

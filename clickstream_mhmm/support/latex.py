@@ -3,14 +3,17 @@
 import re
 import textwrap
 import unicodedata
-from itertools import zip_longest
+from itertools import starmap, zip_longest
 
 import pandas as pd
 
 from .frames import as_text, flattened
 
+Lines = list[str]
+
 _PAGE_LINES, _PAGE_WIDTH = 40, 96  # in small type; the width is in characters
 _CELL_WIDTH, _LABEL_WIDTH, _COLUMN_GAP = 44, 26, 3
+_NARROWER = 24, 12, 6  # widths of cells that are tried before a table is parted
 _LEAST_ROOM = 70  # beside wide row labels: smaller type is better than a split row of estimates
 _WAITING_FLOATS = 12  # LaTeX fails when too many wait for a page
 
@@ -61,22 +64,10 @@ def _floats(frame: pd.DataFrame, caption: str, label: str) -> list[str]:
     flat = flattened(frame)
     is_number = [dtype.kind in "iuf" for dtype in flat.dtypes]
     n_labels = flat.shape[1] - frame.shape[1] or min(1, flat.shape[1])  # else the first column
-    limits = [_LABEL_WIDTH if n_labels > 1 else _CELL_WIDTH] * n_labels + [
-        _CELL_WIDTH
-    ] * frame.shape[1]
-    cells = [list(map(textwrap.wrap, row, limits)) for row in as_text(flat).to_numpy()]
-    widths, headers = [], []
-    for column, name in enumerate(flat.columns):
-        width = max((len(line) for row in cells for line in row[column]), default=0)
-        word = max(map(len, name.split()), default=0)
-        headers.append(textwrap.wrap(name, max(width, 12, min(word, 20))))
-        widths.append(max([width, *map(len, headers[-1])]) + _COLUMN_GAP)
-    blocks, used = [list(range(n_labels))], 0
-    for column in range(n_labels, len(widths)):
-        if used and used + widths[column] > max(_LEAST_ROOM, _PAGE_WIDTH - sum(widths[:n_labels])):
-            blocks, used = [*blocks, list(range(n_labels))], 0
-        blocks[-1].append(column)
-        used += widths[column]
+    layouts = (_layout(flat, n_labels, width) for width in _NARROWER)
+    cells, headers, blocks = usual = _layout(flat, n_labels, _CELL_WIDTH)
+    if len(blocks) > 1:  # lines broken between words are better than a table in parts
+        cells, headers, blocks = next((one for one in layouts if len(one[2]) == 1), usual)
 
     def lines(row: list[list[str]], block: list[int]) -> list[str]:
         parts = [
@@ -96,6 +87,33 @@ def _floats(frame: pd.DataFrame, caption: str, label: str) -> list[str]:
             floats.append(_FLOAT % (heading, sides, "".join(head), "".join(body[start:][:room])))
             heading = r"\tablename~\thetable, continued\par\smallskip"
     return floats
+
+
+def _layout(
+    flat: pd.DataFrame, n_labels: int, cell_width: int
+) -> tuple[list[list[Lines]], list[Lines], list[list[int]]]:
+    """The lines of each cell and of each header, and the columns of each part of the table."""
+
+    def wrap(column: int, text: str) -> Lines:
+        if column < n_labels:
+            return textwrap.wrap(text, _LABEL_WIDTH if n_labels > 1 else _CELL_WIDTH)
+        longest_word = min(max(map(len, text.split()), default=0), _CELL_WIDTH)
+        return textwrap.wrap(text, max(cell_width, longest_word))
+
+    cells = [list(starmap(wrap, enumerate(row))) for row in as_text(flat).to_numpy()]
+    widths, headers = [], []
+    for column, name in enumerate(flat.columns):
+        width = max((len(line) for row in cells for line in row[column]), default=0)
+        word = max(map(len, name.split()), default=0)
+        headers.append(textwrap.wrap(name, max(width, min(12, cell_width), min(word, 20))))
+        widths.append(max([width, *map(len, headers[-1])]) + _COLUMN_GAP)
+    blocks, used = [list(range(n_labels))], 0
+    for column in range(n_labels, len(widths)):
+        if used and used + widths[column] > max(_LEAST_ROOM, _PAGE_WIDTH - sum(widths[:n_labels])):
+            blocks, used = [*blocks, list(range(n_labels))], 0
+        blocks[-1].append(column)
+        used += widths[column]
+    return cells, headers, blocks
 
 
 def _signed(number: str) -> str:

@@ -18,6 +18,9 @@ from .resumable import run_resumably
 CELL = ["n", "T", "model"]
 DATA_SET = [*CELL, "data_set"]
 N_NEAREST = 10
+# The thesis names no starts and no stopping rule, so these stand for what it may have done.
+BEST, ONE, FROM_TRUTH = SEARCHES = "best of several", "one start", "true start"
+ONE_START_ITERATIONS = 100
 MODELS_FILE = bundled("data") / "monte_carlo_models.json"
 
 
@@ -37,7 +40,7 @@ def true_models() -> dict[str, MHMM]:
 
 @dataclass(frozen=True)
 class DataSet:
-    """One simulated data set with its candidates, and the one search that all of them get."""
+    """One simulated data set with its candidates, and the settings of its fullest search."""
 
     model: str
     n: int
@@ -58,12 +61,21 @@ def _fit_candidates(task: DataSet) -> list[dict[str, Any]]:
     structures = [truth.n_states, *(tuple(states.tolist()) for states in others)]
     distance = [abs(len(s) - truth.n_clusters) + rng.random() for s in structures[1:]]
     nearest = {0, *(1 + np.argsort(distance)[: N_NEAREST - 1])}
-    search: dict[str, Any] = {"n_init": task.n_init, "max_iter": task.max_iter, "tol": task.tol}
+    place = {"n": task.n, "T": task.length, "model": task.model, "data_set": task.number}
+    few = min(task.max_iter, ONE_START_ITERATIONS)
+    searches: dict[str, dict[str, Any]] = {
+        BEST: {"n_init": task.n_init, "max_iter": task.max_iter},
+        ONE: {"n_init": 1, "max_iter": few},
+        FROM_TRUTH: {"init": truth, "max_iter": few},
+    }
     rows = []
-    for candidate, structure in enumerate(structures):
-        fit = fit_mhmm(sessions, structure, random_state=rng.spawn(1)[0], **search)
-        place = {"n": task.n, "T": task.length, "model": task.model, "data_set": task.number}
-        rows.append(place | {"candidate": candidate, "nearest": candidate in nearest} | fit.facts())
+    for search, options in searches.items():
+        for candidate, structure in enumerate(structures[: 1 if search == FROM_TRUTH else None]):
+            fit = fit_mhmm(
+                sessions, structure, tol=task.tol, random_state=rng.spawn(1)[0], **options
+            )
+            which = {"search": search, "candidate": candidate, "nearest": candidate in nearest}
+            rows.append(place | which | fit.facts())
     return rows
 
 
@@ -80,11 +92,12 @@ def run_study(
     seed: int = 2023,
     executor: Any = None,
 ) -> pd.DataFrame:
-    """A row for each fit, with the ``true_states`` of its data set.
+    """One row per fit; ``attrs["seconds"]`` is the time that they took.
 
     Candidate 0 has the true structure; the others have K uniform on 1 to 7 and each S on 2 to 6.
-    Each gets the best of ``n_init`` random starts. ``nearest`` marks the true one and the nine
-    closest to it in K. A smaller ``n_data_sets`` gives the first data sets of a larger one.
+    ``nearest`` marks the true one and the nine closest to it in K. Each is fitted by the best of
+    ``n_init`` random starts and by one start, and the true one also from the true parameters.
+    A smaller ``n_data_sets`` gives the first data sets of a larger one.
     """
     models = true_models()
     tasks = [
@@ -92,8 +105,27 @@ def run_study(
         for number, n, length, model in product(range(n_data_sets), sizes, lengths, models)
     ]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # rows say so
-        fits = run_resumably(
+        return run_resumably(
             "Monte Carlo", _fit_candidates, tasks, [MODELS_FILE], cache_dir, executor
         )
-    truths = {name: tuple(sorted(model.n_states)) for name, model in models.items()}
-    return fits.assign(true_states=[truths[name] for name in fits.model])
+
+
+# Nothing that a reading needs is lost: the other columns follow from these.
+_FIT = [*DATA_SET, "search", "candidate", "nearest", "n_states", "df", "converged"]
+_MEASURES = ["log_likelihood", "cluster_entropy", "state_entropy"]
+
+
+def compact(fits: pd.DataFrame) -> pd.DataFrame:
+    """The fits to a hundredth of a nat, with the states (2, 3, 4) as the digits 234."""
+    digits = ["".join(map(str, states)) for states in fits.n_states]
+    return fits[_FIT + _MEASURES].round(2).assign(n_states=digits)
+
+
+def read_fits(path: str | Path) -> pd.DataFrame:
+    """The rows of a CSV file in the ``compact`` form, ready to be scored."""
+    fits = pd.read_csv(path, usecols=_FIT + _MEASURES, dtype={"n_states": str})
+    return fits.assign(
+        n_clusters=fits.n_states.str.len(),
+        n_states=[tuple(map(int, digits)) for digits in fits.n_states],
+        n_observed=fits["n"] * fits["T"],
+    )

@@ -7,12 +7,12 @@ import pandas as pd
 
 from ..models.criteria import information_criteria
 from ..support.bundled import bundled
-from .monte_carlo import CELL, DATA_SET
+from .monte_carlo import BEST, CELL, DATA_SET, true_models
 
 OUTCOMES = ["success", "right_K", "under", "over"]
 PRINTED_CRITERIA = ["AIC", "BIC", "ssBIC", "ICL_BIC"]
 BASELINES = ["random pick", "commonest K"]
-CANDIDATE_SETS = ("ten", "all")
+OTHER_SIGN = "ICL_BIC, other sign"  # with the state entropy of eq. 4.5 subtracted
 
 
 def is_success(chosen: Sequence[int], true: Sequence[int]) -> bool:
@@ -26,16 +26,20 @@ def is_success(chosen: Sequence[int], true: Sequence[int]) -> bool:
 
 def judged(fits: pd.DataFrame) -> pd.DataFrame:
     """The fits with every criterion, and what it would mean to pick each."""
-    surplus = fits.n_clusters - fits.true_states.map(len)
-    success = list(map(is_success, fits.n_states, fits.true_states))
+    truths = {name: model.n_states for name, model in true_models().items()}
+    true_states = [truths[name] for name in fits.model]
+    fits = fits.assign(true_K=list(map(len, true_states)), **information_criteria(fits))
+    surplus = fits.n_clusters - fits.true_K
+    success = list(map(is_success, fits.n_states, true_states))
     outcomes = zip(OUTCOMES, [success, surplus == 0, surplus < 0, surplus > 0], strict=True)
-    return fits.assign(**information_criteria(fits), **dict(outcomes))
+    return fits.assign(**{OTHER_SIGN: fits.ICL_BIC - 4 * fits.state_entropy}, **dict(outcomes))
 
 
-def picks(fits: pd.DataFrame, data_set: list[str], criteria: Sequence[str]) -> pd.DataFrame:
-    """For each data set and ``criterion``, the judged fit with the lowest value."""
-    best = fits.groupby(data_set)[list(criteria)].idxmin()
-    return pd.concat(fits.loc[best[name]].assign(criterion=name) for name in criteria)
+def choices(fits: pd.DataFrame, criteria: Sequence[str] = PRINTED_CRITERIA) -> pd.DataFrame:
+    """For each data set, the outcomes of the judged fit that each ``criterion`` rates lowest."""
+    best = fits.groupby(DATA_SET)[list(criteria)].idxmin()
+    picked = [fits.loc[best[name], DATA_SET + OUTCOMES].assign(criterion=name) for name in criteria]
+    return pd.concat([*picked, _baselines(fits)]).astype(dict.fromkeys(OUTCOMES, float))
 
 
 def _baselines(fits: pd.DataFrame) -> pd.DataFrame:
@@ -50,28 +54,31 @@ def _baselines(fits: pd.DataFrame) -> pd.DataFrame:
 
 def rates(chosen: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """The mean of each outcome over data sets, and its standard error as ``<outcome>_se``."""
-    groups = chosen.astype(dict.fromkeys(OUTCOMES, float)).groupby(by, sort=False)[OUTCOMES]
+    groups = chosen.groupby(by, sort=False)[OUTCOMES]
     errors = groups.std(ddof=0) / np.sqrt(groups.count().where(lambda count: count > 1))
     table = groups.mean().join(errors.add_suffix("_se"))
     return table[[f"{name}{suffix}" for name in OUTCOMES for suffix in ("", "_se")]]
 
 
-def monte_carlo_rates(
-    fits: pd.DataFrame, by: list[str] = CELL, criteria: Sequence[str] = PRINTED_CRITERIA
-) -> pd.DataFrame:
-    """``rates`` among the nearest ten (``ten_…``) and all candidates (``all_…``), by criterion.
-
-    ``printed_…`` columns hold the thesis's values, averaged over the cells that ``by`` pools.
-    """
-    tables, by = [], [*by, "criterion"]
-    for name, among in zip(CANDIDATE_SETS, (fits[fits.nearest], fits), strict=True):
-        chosen = pd.concat([picks(among, DATA_SET, criteria), _baselines(among)])
-        ordered = chosen.sort_values(by[:-1], kind="stable")
-        tables.append(rates(ordered, by).add_prefix(f"{name}_"))
-    printed = pd.read_csv(bundled("data") / "monte_carlo_results.csv").merge(
-        fits[CELL].drop_duplicates()
-    )
+def printed_rates(fits: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """The thesis's rates for the cells that some rows cover, averaged where ``by`` pools cells."""
+    printed = pd.read_csv(bundled("data") / "monte_carlo_results.csv")
+    printed = printed.merge(fits[CELL].drop_duplicates())
     groups = printed.assign(variance=printed.standard_error**2).groupby(by)
     means = groups[["success", "under", "over"]].mean()
     means.insert(1, "success_se", np.sqrt(groups.variance.sum()) / groups.size())
-    return tables[0].join(tables[1]).join(means.add_prefix("printed_"))
+    return means
+
+
+def monte_carlo_rates(
+    fits: pd.DataFrame, by: list[str] = CELL, criteria: Sequence[str] = PRINTED_CRITERIA
+) -> pd.DataFrame:
+    """``rates`` of the fullest search by criterion, with the thesis's values as ``printed_…``.
+
+    A criterion chooses among the nearest ten (``ten_…``), or among all candidates (``all_…``).
+    """
+    fits, tables, by = fits[fits.search == BEST], [], [*by, "criterion"]
+    for name, among in ("ten", fits[fits.nearest]), ("all", fits):
+        chosen = choices(among, criteria).sort_values(by[:-1], kind="stable")
+        tables.append(rates(chosen, by).add_prefix(f"{name}_"))
+    return tables[0].join(tables[1]).join(printed_rates(fits, by).add_prefix("printed_"))

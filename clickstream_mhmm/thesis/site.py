@@ -13,7 +13,7 @@ from ..models import MHMM
 from ..weblog.areas import Areas
 from ..weblog.loading import Loaded, log_sessions
 from ..weblog.sessions import DEFAULT_TIMEOUT
-from .standin import FOLDER, Visits, plant_visits, profile_names, true_model
+from .standin import FOLDER, Visits, plant_visits, profile_names, read_values, true_model
 from .standin_log import write_log
 
 STAND_IN = "simulated stand-in"
@@ -21,11 +21,13 @@ STAND_IN = "simulated stand-in"
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """The stand-in's model, the cluster of each modelled session, and each cluster's name."""
+    """The stand-in's model, the cluster of each modelled session, and the thesis's name and
+    number for each cluster."""
 
     model: MHMM
     cluster: pd.Series
     names: tuple[str, ...]
+    numbers: tuple[int, ...]
 
 
 def load_site(
@@ -47,7 +49,9 @@ def load_site(
     cluster_of = visits.sessions.covariates.groupby("client")["cluster"].first()
     cluster = site.modelled.covariates["client"].map(cluster_of).astype(np.int64).rename("cluster")
     sessions = site.sessions.with_covariates(site.sessions.covariates.drop(columns="client"))
-    return replace(site, sessions=sessions, truth=Truth(true_model(), cluster, profile_names()))
+    names, in_print = profile_names(), [one["name"] for one in read_values("printed")["profile"]]
+    truth = Truth(true_model(), cluster, names, tuple(in_print.index(name) + 1 for name in names))
+    return replace(site, sessions=sessions, truth=truth)
 
 
 def cached_log(visits: Visits, cache_dir: Path) -> list[Path]:

@@ -1,0 +1,121 @@
+"""Our results beside those that the thesis prints, laid out as it lays them out."""
+
+import tomllib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+from ..explore.rules import association_rules
+from ..models.mixture import Mixture
+from ..sequences import Sequences
+from ..support.bundled import bundled
+from .scoring import PRINTED_CRITERIA
+from .site import Truth
+
+_MEASURES = ["support", "confidence", "lift"]
+
+
+def printed_results() -> dict[str, Any]:
+    """What chapter 5 reports of its private data. The stand-in is built from none of it."""
+    return tomllib.loads((bundled("data") / "case_study_results.toml").read_text("utf-8"))
+
+
+def in_words(name: str, here: pd.Series) -> str:
+    """A sentence of the shares that are printed under a name, each beside ours."""
+    printed = printed_results()[name].items()
+    return ", ".join(f"{a} {here[a]:.1%} (printed: {100 * p:g}%)" for a, p in printed) + "."
+
+
+def side_by_side(printed: pd.Series, here: pd.Series) -> pd.DataFrame:
+    """Two columns for each criterion, from values whose last index level is the criterion."""
+    pairs = {
+        f"{name} {side}": values.xs(name, level="criterion")
+        for name in PRINTED_CRITERIA
+        for side, values in (("printed", printed), ("here", here))
+    }
+    return pd.DataFrame(pairs)
+
+
+def success_table(cells: pd.DataFrame, outcome: str = "right_K") -> pd.DataFrame:
+    """Tables 4.3 and 4.5, from ``monte_carlo_rates``: rate (standard error), the best starred."""
+    cells = cells.dropna(subset="printed_success")
+
+    def texts(column: str) -> pd.Series:
+        rate, error = cells[column], cells[f"{column}_se"]
+        best = rate.groupby(level=cells.index.names[:-1]).transform("max")
+        star = np.where((rate == best) & (rate > 0), "*", "")
+        return rate.map("{:.2f}".format) + star + error.map(_in_brackets)
+
+    return side_by_side(texts("printed_success"), texts(f"ten_{outcome}"))
+
+
+def _in_brackets(error: float) -> str:
+    return "" if np.isnan(error) else f" ({error:.3f})"
+
+
+def misses_table(cells: pd.DataFrame) -> pd.DataFrame:
+    """Tables 4.4 and 4.6: for each cell a row of underestimates (U), and one of overestimates."""
+    texts = cells.map("{:.2f}".format)
+    parts = {
+        letter: side_by_side(texts[f"printed_{miss}"], texts[f"ten_{miss}"])
+        for letter, miss in (("U", "under"), ("O", "over"))
+    }
+    return pd.concat(parts, axis="columns", names=["miss"]).stack("miss")
+
+
+def rules_table(rules: pd.DataFrame) -> pd.DataFrame:
+    """Association rules with their antecedent as text."""
+    antecedents = [", ".join(sorted(map(str, body))) for body in rules.antecedent]
+    return rules[["antecedent", "consequent", *_MEASURES]].assign(antecedent=antecedents)
+
+
+def rules_beside_printed(sessions: Sequences, found: pd.DataFrame, area: str) -> pd.DataFrame:
+    """Tables 5.2 and 5.3: every printed rule, however rare here, then the others ``found``."""
+    printed = pd.DataFrame(printed_results()["rules"][area], _MEASURES).T
+    every = rules_table(association_rules(sessions, 1 / len(sessions), 0, consequent=area))
+    rows = printed.index.append(pd.Index(rules_table(found).antecedent)).unique()
+    here, printed = every.set_index("antecedent").reindex(rows), printed.reindex(rows)
+    table = pd.DataFrame({"antecedent": rows, "consequent": area}, rows)
+    for name in _MEASURES:
+        table[f"printed {name}"], table[name] = printed[name], here[name]
+    return table.reset_index(drop=True)
+
+
+def chains_beside_printed(model: Mixture, sessions: Sequences) -> pd.DataFrame:
+    """The probabilities that section 5.3.1 gives for its chains, beside those of our nearest.
+
+    Chains are paired one to one by the least mean difference in these probabilities. Their
+    shares, which are shown too, play no part in it. A printed chain that is left over has none.
+    """
+    chains = printed_results()["chain"]
+    shares = np.average(model.predict_proba(sessions), 0, sessions.weights)
+
+    def beside(chain: dict[str, Any], k: int) -> pd.DataFrame:
+        starts, moves = pd.Series(model.initial[k], model.symbols), model.tables(k).transition
+        rows = {"share of sessions": (chain["share"], shares[k])}
+        rows |= {f"start in {area}": (p, starts[area]) for area, p in chain["initial"].items()}
+        for a, row in chain["transition"].items():
+            rows |= {f"{a} → {b}": (p, moves.loc[a, b]) for b, p in row.items()}
+        table = pd.DataFrame(rows, ["printed", "here"]).T
+        return table.assign(difference=table.here - table.printed)
+
+    tables = [[beside(chain, k) for k in model.clusters] for chain in chains]
+    gaps = [[table.difference.iloc[1:].abs().mean() for table in row] for row in tables]
+    pairs = {(i + 1, k): tables[i][k] for i, k in zip(*linear_sum_assignment(gaps), strict=True)}
+    return pd.concat(pairs, names=["thesis's chain", "our cluster", "probability"])
+
+
+def with_thesis_names(model: Mixture, sessions: Sequences, truth: Truth) -> Mixture:
+    """The model with the thesis's number and name on each cluster that is one of its profiles.
+
+    A cluster is a profile of the stand-in's ``truth`` if each holds most sessions of the other.
+    """
+    shared = pd.crosstab(model.predict(sessions), truth.cluster)
+    is_same = (2 * shared).gt(shared.sum(axis=1), axis=0) & (2 * shared).gt(shared.sum())
+    names = [model.cluster_name(k) for k in model.clusters]
+    for (k, j), holds in is_same.stack().items():
+        if holds:
+            names[k] = f"Thesis {truth.numbers[j]}: {truth.names[j]}"
+    return model.renamed(names)

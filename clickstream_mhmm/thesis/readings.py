@@ -1,0 +1,69 @@
+"""The ways to read the incomplete protocol of section 4.3: every search with every candidate list.
+
+The list was fixed before the study was run, and all of it is always reported.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import product
+
+import pandas as pd
+
+from .monte_carlo import BEST, DATA_SET, FROM_TRUTH, N_NEAREST, ONE, SEARCHES
+from .scoring import OTHER_SIGN, PRINTED_CRITERIA, choices, printed_rates, rates
+
+READING = ["search", "candidates"]
+
+
+def within(most: int) -> Callable[[pd.DataFrame], pd.Series]:
+    """The true structure, and the first nine others, or fewer, whose K is within ``most`` of it."""
+
+    def is_kept(fits: pd.DataFrame) -> pd.Series:
+        is_near = (fits.n_clusters - fits.true_K).abs() <= most
+        place = fits.candidate.where(is_near).groupby([fits[name] for name in DATA_SET]).rank()
+        return place <= N_NEAREST
+
+    return is_kept
+
+
+CANDIDATES: dict[str, Callable[[pd.DataFrame], pd.Series]] = {
+    "nearest ten": lambda fits: fits.nearest,
+    "K within 1": within(1),
+    "K within 2": within(2),
+    "all": lambda fits: fits.candidate >= 0,
+}
+
+
+def fits_of(fits: pd.DataFrame, search: str = BEST, candidates: str = "all") -> pd.DataFrame:
+    """The judged fits that a criterion chooses from under one reading."""
+    is_used = fits.search == search
+    if search == FROM_TRUTH:  # the wrong structures have no true parameters to start from
+        is_used |= (fits.search == ONE) & (fits.candidate > 0)
+    used = fits[is_used]
+    return used[CANDIDATES[candidates](used)]
+
+
+def choices_by_reading(
+    fits: pd.DataFrame, criteria: Sequence[str] = (*PRINTED_CRITERIA, OTHER_SIGN)
+) -> pd.DataFrame:
+    """One row per reading, data set and criterion, with the outcome of its choice."""
+    return pd.concat(
+        choices(fits_of(fits, search, name), criteria).assign(search=search, candidates=name)
+        for search, name in product(SEARCHES, CANDIDATES)
+    )
+
+
+def by_reading(chosen: pd.DataFrame, outcome: str = "right_K") -> pd.DataFrame:
+    """The rate of an outcome: one row per reading, and one column per criterion."""
+    table = rates(chosen, [*READING, "criterion"])[outcome]
+    return table.unstack().reindex(table.index.droplevel(-1).unique())[chosen.criterion.unique()]
+
+
+def readings_table(chosen: pd.DataFrame) -> pd.DataFrame:
+    """Both rates under every reading, below the printed ones."""
+    printed = printed_rates(chosen, ["criterion"]).success.to_frame().T
+    parts = {
+        "printed": printed.set_axis(pd.MultiIndex.from_tuples([("", "")], names=READING)),
+        "right K": by_reading(chosen, "right_K"),
+        "eq. 4.7": by_reading(chosen, "success"),
+    }
+    return pd.concat(parts, names=["rate"])[chosen.criterion.unique()]
