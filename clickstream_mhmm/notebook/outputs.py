@@ -23,7 +23,7 @@ from .tables import write_csv
 class Outputs:
     """Where one notebook saves its items, each with its caption and the source of its data."""
 
-    def __init__(self, out_dir: str | Path, notebook: str, source: str, profile: str = ""):
+    def __init__(self, out_dir: str | Path, notebook: str, source: str):
         self.folder = Path(os.environ.get(STAGING_VARIABLE) or out_dir)
         self.notebook, self.source = notebook, source
         self._reserved: dict[str, str] = {}
@@ -89,7 +89,7 @@ class Outputs:
         display(HTML(captioned(image_html(png.read_bytes(), caption), name, caption)))
 
     def claim(
-        self, claim: str, *, where: str = "Paper", printed: str, here: str, verdict: str, see: str
+        self, claim: str, *, where: str, printed: str, here: str, verdict: str, see: str
     ) -> None:
         """Add a row to the gallery's table of claims, which is in the order of ``where``.
 

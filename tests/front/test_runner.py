@@ -106,7 +106,7 @@ for name in "own", "bg_table_1", "table_5_2", "table_5_1":
 for name in "figure_5_10", "figure_5_03", "figure_5_02", "figure_3_01":
     out.figure(name, new_figure()[0], "Cap.")
 out.data("rows", pd.DataFrame({"x": range(1000)}), "Cap.", compressed=True)
-out.claim("A | B", printed="1", here="2", verdict="Not reproduced", see="own")
+out.claim("A | B", where="4.3", printed="1", here="2", verdict="Not reproduced", see="own")
 out.note(fit_seconds=12.5)
 """
     nbformat.write(notebook, path)
@@ -116,7 +116,9 @@ out.note(fit_seconds=12.5)
         *("table_1_1", "table_2_1", "figure_3_01", "figure_5_02", "table_5_1", "figure_5_03"),
         *("table_5_2", "figure_5_10", "bg_table_1", "own", "rows"),
     ]
-    assert "| A &#124; B | 1 | 2 | [Not reproduced](#own) |" in page.partition("## Contents")[0]
+    assert (
+        "| 4.3 | A &#124; B | 1 | 2 | [Not reproduced](#own) |" in page.partition("## Contents")[0]
+    )
     assert page.count(">007<") == 4 * 48
     assert pd.read_csv(tmp_path / "shown/rows.csv.xz").x.tolist() == list(range(1000))
     runs = json.loads((tmp_path / "shown/run.json").read_bytes())["notebooks"]
