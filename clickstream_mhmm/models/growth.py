@@ -31,6 +31,7 @@ MAX_CLUSTERS = 50
 # On large real data AIC3 never stops. It is followed this far, or this far past the choice.
 _AIC3_UP_TO, _AIC3_BEYOND = 8, 3
 
+_ONE_HMM: Track = True, False
 _FIRST_SAMPLE, _LEAST_SESSIONS = 20_000, 500  # clicks, and the sessions that they must come from
 _SAMPLE_RATIO = 8  # the most by which one sample exceeds the last
 _SETTLED = 5e-4  # of the penalty: a smaller gain per iteration ends a visit
@@ -223,6 +224,9 @@ class Growth:
         for track, leader in self._leaders(lambda c: c.track).items():
             behind = self._value(leader) - least
             if behind > prospects.get(track, np.inf) + VERY_STRONG:
+                # Groups are reported by their lead over this rival, so it grows while that pays.
+                if self.is_whole and best.n_clusters > 1 and track == _ONE_HMM:
+                    yield from ((leader, c) for c in leader.long_steps() if c.n_clusters == 1)
                 continue
             targets, is_close = leader.long_steps(), behind < VERY_STRONG
             is_cheap = leader.cost <= _FINE_COST or (self.is_small and self.is_whole and not behind)

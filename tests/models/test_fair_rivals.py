@@ -86,6 +86,16 @@ def test_a_search_that_starts_on_samples_ends_on_all_sessions(monkeypatch):
         assert cm.select_model(sessions, executor=pool).table.equals(choice.table)
 
 
+def test_groups_on_large_data_are_set_against_a_full_grown_single_population(real_data):
+    shop = cm.load_sessions(
+        real_data / "eshop_clothing_2008.csv.gz", page="page 1 (main category)"
+    ).sessions.with_length(2)
+    # On a sample, four states look like enough. On all sessions, eight are 1,800 better in BIC.
+    eight = cm.fit_hmm(shop, 8, n_init=8).criteria["BIC"]
+    for seed in 2023, 4:
+        assert cm.select_model(shop, random_state=seed).one_population.criteria["BIC"] < eight + 100
+
+
 def test_held_out_gains_are_paired_with_one_chain():
     table = cm.select_mmm(simulate([1, 1], hidden=False), [1, 2]).held_out()
     assert table.loc["one Markov chain", "chain_standard_error"] == 0
