@@ -140,7 +140,7 @@ def _bar_panels(
     n, height = table.shape[1], 0.45 + 0.21 * len(table)
     columns = math.ceil(n / math.ceil(n / 4))  # at most four abreast, in even rows
     figure, panels = new_panels(n, columns, height, 0.5, sharex=True, sharey=True)
-    titles = wrapped(map(model.cluster_name, model.clusters), 48 // columns)
+    titles = wrapped(map(model.cluster_name, model.clusters), 48 // columns, lines=3)
     for axes, (k, shares) in zip(panels, table.items(), strict=True):
         _bars(axes, shares, colour, table.max(axis=None))
         if marks is not None:

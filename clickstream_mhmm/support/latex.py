@@ -12,8 +12,9 @@ from .frames import as_text, flattened
 Lines = list[str]
 
 _PAGE_LINES, _PAGE_WIDTH = 40, 96  # in small type; the width is in characters
-_CELL_WIDTH, _LABEL_WIDTH, _COLUMN_GAP = 44, 26, 3
-_NARROWER = 24, 12, 6  # widths of cells that are tried before a table is parted
+_CELL_WIDTH, _LABEL_WIDTH, _NARROW_LABEL, _COLUMN_GAP = 44, 26, 16, 3
+# The widths of cells and of the page that are tried, in turn, before a table is parted.
+_TIGHTER = (24, _PAGE_WIDTH), (12, _PAGE_WIDTH), (6, _PAGE_WIDTH), (6, 116)
 _LEAST_ROOM = 70  # beside wide row labels: smaller type is better than a split row of estimates
 _WAITING_FLOATS = 12  # LaTeX fails when too many wait for a page
 
@@ -64,9 +65,9 @@ def _floats(frame: pd.DataFrame, caption: str, label: str) -> list[str]:
     flat = flattened(frame)
     is_number = [dtype.kind in "iuf" for dtype in flat.dtypes]
     n_labels = flat.shape[1] - frame.shape[1] or min(1, flat.shape[1])  # else the first column
-    layouts = (_layout(flat, n_labels, width) for width in _NARROWER)
-    cells, headers, blocks = usual = _layout(flat, n_labels, _CELL_WIDTH)
-    if len(blocks) > 1:  # lines broken between words are better than a table in parts
+    layouts = (_layout(flat, n_labels, *widths) for widths in _TIGHTER)
+    cells, headers, blocks = usual = _layout(flat, n_labels, _CELL_WIDTH, _PAGE_WIDTH)
+    if len(blocks) > 1:  # broken lines, and then smaller type, are better than a table in parts
         cells, headers, blocks = next((one for one in layouts if len(one[2]) == 1), usual)
 
     def lines(row: list[list[str]], block: list[int]) -> list[str]:
@@ -90,15 +91,15 @@ def _floats(frame: pd.DataFrame, caption: str, label: str) -> list[str]:
 
 
 def _layout(
-    flat: pd.DataFrame, n_labels: int, cell_width: int
+    flat: pd.DataFrame, n_labels: int, cell_width: int, page_width: int
 ) -> tuple[list[list[Lines]], list[Lines], list[list[int]]]:
     """The lines of each cell and of each header, and the columns of each part of the table."""
 
     def wrap(column: int, text: str) -> Lines:
-        if column < n_labels:
-            return textwrap.wrap(text, _LABEL_WIDTH if n_labels > 1 else _CELL_WIDTH)
-        longest_word = min(max(map(len, text.split()), default=0), _CELL_WIDTH)
-        return textwrap.wrap(text, max(cell_width, longest_word))
+        is_label = column < n_labels
+        most = _LABEL_WIDTH if is_label and n_labels > 1 else _CELL_WIDTH
+        least = max([_NARROW_LABEL if is_label else 0, *map(len, text.split())])
+        return textwrap.wrap(text, min(most, max(cell_width, least)))
 
     cells = [list(starmap(wrap, enumerate(row))) for row in as_text(flat).to_numpy()]
     widths, headers = [], []
@@ -109,7 +110,7 @@ def _layout(
         widths.append(max([width, *map(len, headers[-1])]) + _COLUMN_GAP)
     blocks, used = [list(range(n_labels))], 0
     for column in range(n_labels, len(widths)):
-        if used and used + widths[column] > max(_LEAST_ROOM, _PAGE_WIDTH - sum(widths[:n_labels])):
+        if used and used + widths[column] > max(_LEAST_ROOM, page_width - sum(widths[:n_labels])):
             blocks, used = [*blocks, list(range(n_labels))], 0
         blocks[-1].append(column)
         used += widths[column]

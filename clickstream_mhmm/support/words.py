@@ -15,6 +15,11 @@ def in_words(values: Iterable[object], conjunction: str = "and") -> str:
     return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
+def with_size(source: str, scale: float) -> str:
+    """The label of simulated data, which says so if it is smaller than what it stands in for."""
+    return source if scale >= 1 else f"{source}, reduced size ({100 * scale:g}%)"
+
+
 def counted(n: float, noun: str) -> str:
     """A number with its noun: 1 cluster, or 1,200 clusters."""
     return f"1 {noun}" if n == 1 else f"{n:,.0f} {noun}s"

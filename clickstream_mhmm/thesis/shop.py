@@ -14,6 +14,7 @@ from scipy.special import logit
 
 from ..sequences import Sequences
 from ..support.bundled import bundled
+from ..support.words import with_size
 from ..weblog.loading import Loaded
 
 MAX_SCALE = 20
@@ -39,7 +40,7 @@ def load_shop(*, scale: float = 1.0, seed: int = 2023) -> Loaded:
     offsets = np.cumsum([0, *views.sum(axis=1)])
     stays, covariates = _times(offsets, filled_in, rng)
     sessions = Sequences(codes, offsets, list(seen), covariates=covariates, stays=stays)
-    source = "simulated shop" if scale >= 1 else f"simulated shop, reduced size ({scale:.0%})"
+    source = with_size("simulated shop", scale)
     return Loaded(sessions, source, covariates=[], notes=[], area_map=None)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..models import MHMM
+from ..support.words import with_size
 from ..weblog.areas import Areas
 from ..weblog.loading import Loaded, log_sessions
 from ..weblog.sessions import DEFAULT_TIMEOUT
@@ -44,8 +45,7 @@ def load_site(
         files = cached_log(visits, Path(cache_dir or scratch))
         rules = areas or FOLDER / "areas.toml"
         site = log_sessions(files, areas=rules, timeout=timeout, identifiers=True)
-    source = STAND_IN if scale >= 1 else f"{STAND_IN}, reduced size ({scale:.0%})"
-    site = replace(site, source=source, paths=[]).with_modelled_covariates()
+    site = replace(site, source=with_size(STAND_IN, scale), paths=[]).with_modelled_covariates()
     cluster_of = visits.sessions.covariates.groupby("client")["cluster"].first()
     cluster = site.modelled.covariates["client"].map(cluster_of).astype(np.int64).rename("cluster")
     sessions = site.sessions.with_covariates(site.sessions.covariates.drop(columns="client"))

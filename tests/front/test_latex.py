@@ -59,6 +59,12 @@ def test_a_long_and_wide_table_keeps_every_cell_and_its_labels(tmp_path):
     assert found == {place: f"{value:,}" for place, value in table.stack().items()}
 
 
+def test_cells_break_between_words_before_a_table_is_parted(tmp_path):
+    columns = [f"criterion {number}" for number in range(8)]
+    latex = cm.to_latex(pd.DataFrame("0.51 (0.060)", list("abc"), columns))
+    assert "continued" not in latex and compiled(latex, tmp_path).count("(0.060)") == 24
+
+
 def test_long_row_labels_do_not_part_an_estimate_from_its_p_value():
     index = pd.MultiIndex.from_tuples([("Those who go on to higher education", "x" * 30)])
     columns = ["estimate", "standard_error", "lower", "upper", "p_value"]

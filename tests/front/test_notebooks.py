@@ -2,9 +2,10 @@ import json
 import re
 
 import nbformat
+import papermill
 import pytest
 
-from clickstream_mhmm.notebook.parameters import defaults, plan
+from clickstream_mhmm.notebook.parameters import defaults, numbered_notebooks, plan
 from clickstream_mhmm.notebook.runner import run_notebooks
 from clickstream_mhmm.support.bundled import bundled
 from clickstream_mhmm.support.results_folder import read_runs
@@ -54,7 +55,23 @@ def test_it_runs_with_its_solutions_and_makes_its_items(notebook, out, tmp_path,
         if item["source"].startswith("simulated"):
             assert re.search("reduced size|400 sessions|1 data set", item["source"])
         files = list(out.glob(f"[tf]*s/{item['name']}.*"))
+        if item["kind"] == "table":
+            assert "continued" not in (out / f"tables/{item['name']}.tex").read_text("utf-8")
         assert len(files) == (1 if item["kind"] == "data" else 2)
+    for claim in read_runs(out)[notebook.stem].get("claims", ()):
+        assert claim["see"] in [item["name"] for item in items]
+
+
+def test_a_rerun_by_hand_leaves_no_picture_of_the_earlier_model(tmp_path):
+    (notebook,) = numbered_notebooks(["06"])
+    values = plan([notebook], "tiny", {})[notebook] | {"out_dir": str(tmp_path)}
+    for chains, numbers in (4, [17, 18, 19, 20]), (1, [17, 19]):
+        parameters = values | {"drawn_chains": chains}
+        papermill.execute_notebook(notebook, None, parameters, progress_bar=False)
+        drawn = [n for n in range(17, 21) if list(tmp_path.glob(f"figures/figure_5_{n}.*"))]
+        assert drawn == numbers
+    item = json.loads((tmp_path / "items/figure_5_21.json").read_bytes())
+    assert "(3, 2, 4), imposed" in item["caption"] and "reduced size (2%)" in item["source"]
 
 
 @every_notebook

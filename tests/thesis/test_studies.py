@@ -1,6 +1,7 @@
 """The Monte Carlo machinery: its scoring, its saved work, and its runs on a Dask cluster."""
 
 import json
+import math
 import subprocess
 import sys
 import threading
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 
 import clickstream_mhmm as cm
 from clickstream_mhmm.support.parallel import connect
-from clickstream_mhmm.thesis import monte_carlo, scoring
+from clickstream_mhmm.thesis import monte_carlo, printed, readings, scoring
 
 SMALL = {"sizes": (60,), "lengths": (10,), "n_candidates": 12, "max_iter": 15}
 structures = st.lists(st.integers(2, 6), min_size=1, max_size=4)
@@ -49,21 +50,63 @@ def test_the_true_models_are_those_of_table_4_2():
     assert models["O7"].n_states == (2, 3, 4, 2, 4, 3, 4)
 
 
-def test_each_data_set_has_the_truth_and_its_nine_nearest(fits):
-    for _, rows in fits.groupby(monte_carlo.DATA_SET):
-        assert rows.n_states.iloc[0] == rows.true_states.iloc[0]
-        distance = (rows.n_clusters - len(rows.true_states.iloc[0])).abs()
-        assert rows.nearest.iloc[0] and rows.nearest.sum() == 10
-        assert distance[rows.nearest].max() <= distance[~rows.nearest].min()
+def test_each_list_has_the_truth_and_the_candidates_that_it_names(fits):
+    fits = scoring.judged(fits)
+    lists = {name: readings.fits_of(fits, candidates=name) for name in readings.CANDIDATES}
+    for place, rows in lists["all"].groupby(monte_carlo.DATA_SET):
+        truth = sorted(monte_carlo.true_models()[place[2]].n_states)
+        assert len(rows) == 12 and list(rows.n_states.iloc[0]) == truth
+        distance = (rows.n_clusters - len(truth)).abs()
+        kept = {name: rows.index.isin(one.index) for name, one in lists.items()}
+        nearest = kept["nearest ten"]
+        assert nearest[0] and nearest.sum() == 10
+        assert distance[nearest].max() <= distance[~nearest].min()
+        for most in 1, 2:
+            near = [i for i, steps in enumerate(distance) if steps <= most]
+            assert kept[f"K within {most}"].nonzero()[0].tolist() == near[:10]
+
+
+def test_a_true_start_replaces_only_the_fit_of_the_true_structure(fits):
+    fits = scoring.judged(fits)
+    one, true = (
+        readings.fits_of(fits, search).set_index([*monte_carlo.DATA_SET, "candidate"]).sort_index()
+        for search in ("one start", "true start")
+    )
+    differs = one.log_likelihood != true.log_likelihood
+    assert differs.tolist() == (one.index.get_level_values("candidate") == 0).tolist()
+
+
+def test_every_reading_agrees_with_a_plain_loop_over_the_compact_rows(fits, tmp_path):
+    monte_carlo.compact(fits).to_csv(file := tmp_path / "fits.csv.xz", index=False)
+    table = readings.readings_table(
+        readings.choices_by_reading(scoring.judged(monte_carlo.read_fits(file)))
+    )
+    assert len(table) == 1 + 2 * 3 * 4
+    for name, sign in ("ICL_BIC", 1), ("ICL_BIC, other sign", -1):
+
+        def icl(fit, sign=sign):
+            entropy = fit.cluster_entropy + sign * fit.state_entropy
+            return -2 * fit.log_likelihood + fit.df * math.log(600) + 2 * entropy
+
+        used = fits[(fits.search == "one start") & fits.nearest]
+        picked = [min(rows.itertuples(), key=icl) for _, rows in used.groupby(monte_carlo.DATA_SET)]
+        right = sum(len(fit.n_states) == int(fit.model[1]) for fit in picked) / len(picked)
+        assert table[name]["right K", "one start", "nearest ten"] == pytest.approx(right)
+
+
+def test_the_time_of_a_study_counts_the_fits_of_earlier_runs(tmp_path):
+    first, again, longer = (monte_carlo.run_study(tmp_path, n, **SMALL) for n in (1, 1, 2))
+    assert 0 < first.attrs["seconds"] == again.attrs["seconds"] < longer.attrs["seconds"]
 
 
 def test_rates_and_baselines_by_hand():
     rows = pd.DataFrame({"n_states": [(3, 4), (6, 6), (2,), (2, 2, 2)] * 2, "candidate": range(8)})
     rows = rows.assign(n=300, T=10, model="O2", data_set=[0] * 4 + [1] * 4, nearest=True)
-    rows = rows.assign(n_clusters=rows.n_states.map(len), true_states=[(3, 4)] * 8)
+    rows = rows.assign(n_clusters=rows.n_states.map(len), search=monte_carlo.BEST)
     rows = rows.assign(df=1, n_observed=9, cluster_entropy=0, state_entropy=0)
     rows = rows.assign(log_likelihood=[-1, -2, -2, -2, -2, -2, -1, -2])
-    table = scoring.monte_carlo_rates(scoring.judged(rows)).loc[300, 10, "O2"]
+    cells = scoring.monte_carlo_rates(scoring.judged(rows))
+    table = cells.loc[300, 10, "O2"]
     outcomes = table[["ten_success", "ten_right_K", "ten_under", "ten_over"]]
     assert outcomes.loc["AIC"].tolist() == [0.5, 0.5, 0.5, 0]
     assert outcomes.loc["random pick"].tolist() == [0.25, 0.5, 0.25, 0.25]
@@ -72,6 +115,14 @@ def test_rates_and_baselines_by_hand():
     assert table.loc["AIC", ["printed_success", "printed_success_se"]].tolist() == pytest.approx(
         [0.51, 0.06]
     )
+    row = printed.success_table(cells.loc[300]).loc[10, "O2"]
+    assert row.tolist()[:2] == ["0.51 (0.060)", "0.50* (0.354)"]
+    assert row["ICL_BIC printed"] == "0.62* (0.058)"
+    misses = printed.misses_table(cells.loc[300]).loc[10, "O2"]
+    assert misses[["ICL_BIC printed", "ICL_BIC here"]].to_dict("index") == {
+        "U": {"ICL_BIC printed": "0.00", "ICL_BIC here": "0.50"},
+        "O": {"ICL_BIC printed": "0.38", "ICL_BIC here": "0.00"},
+    }
 
 
 def test_a_killed_study_resumes_to_the_same_result(fits, tmp_path):
