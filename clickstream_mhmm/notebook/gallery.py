@@ -15,6 +15,11 @@ from .record import Runs, draft_record
 
 PUBLISHED_PAGE = "README.md"
 _THESIS, _PAPER = "The thesis", "Blanc and Giudici's paper"
+_VERDICTS = (
+    "Each verdict links to its evidence. A *reading* is one way to fill the gaps in the thesis's"
+    " Monte Carlo protocol. *Not testable* claims rest on private logs: a simulated stand-in can"
+    " neither confirm nor refute them, least of all where the value was *built in*."
+)
 # Tables and figures are counted apart, so a number does not say which of them is printed first.
 _FIGURES_BEFORE = {"table_5_1": 2, "table_5_2": 3, "table_5_3": 3}
 
@@ -86,7 +91,7 @@ def _claims(claims: list[dict[str, str]]) -> list[str]:
         for claim in alike:
             cells = [plain(claim[part]) for part in ("where", "claim", "printed", "here")]
             rows.append(f"| {' | '.join(cells)} | [{plain(claim['verdict'])}](#{claim['see']}) |")
-    return ["## Claims and verdicts", "\n".join(rows)] if claims else []
+    return ["## Claims and verdicts", "\n".join(rows), _VERDICTS] if claims else []
 
 
 def _shown(item: Item, folder: ResultsFolder, flat: bool) -> list[str]:

@@ -79,6 +79,7 @@ def _floats(frame: pd.DataFrame, caption: str, label: str) -> list[str]:
 
     heading, floats = f"\\caption{{{_prose(caption)}}}", []
     heading += f"\\label{{{re.sub(r'[^A-Za-z0-9_:.-]', '-', label)}}}" if label else ""
+    heading += r"\smallskip"
     for block in blocks:
         head = lines(headers, block) or ["\\\\\n"]
         body = [line for row in cells for line in lines(row, block)]
