@@ -1,6 +1,7 @@
 """The manual's examples run and print what it shows, and its links lead somewhere."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ def read(page):
 )
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "figures", "figures", ignore=shutil.ignore_patterns("*.png"))
     namespace = {}
     for example, shown in EXAMPLE.findall(read(page)):
         exec(compile(example, page.name, "exec"), namespace)

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from itertools import permutations
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -92,6 +93,15 @@ def test_every_reading_agrees_with_a_plain_loop_over_the_compact_rows(fits, tmp_
         picked = [min(rows.itertuples(), key=icl) for _, rows in used.groupby(monte_carlo.DATA_SET)]
         right = sum(len(fit.n_states) == int(fit.model[1]) for fit in picked) / len(picked)
         assert table[name]["right K", "one start", "nearest ten"] == pytest.approx(right)
+
+
+def test_the_committed_rates_follow_from_the_committed_fits():
+    figures = Path(__file__).parents[2] / "figures"
+    fits = scoring.judged(monte_carlo.read_fits(figures / "monte_carlo_fits.csv.xz"))
+    table = readings.readings_table(readings.choices_by_reading(fits))
+    shown = pd.read_csv(figures / "monte_carlo_readings.csv")[table.columns]
+    assert len(fits) == 24 * 70 * 61
+    assert shown.to_numpy() == pytest.approx(table.to_numpy(), nan_ok=True)
 
 
 def test_the_time_of_a_study_counts_the_fits_of_earlier_runs(tmp_path):
