@@ -137,10 +137,11 @@ def _bar_panels(
     model: Mixture, table: pd.DataFrame, colour: str | list[str], marks: pd.Series | None = None
 ) -> tuple[Figure, list[Axes]]:
     """Bars of shares on one scale: a panel for each cluster (column), a bar for each row."""
-    n, height = table.shape[1], 0.45 + 0.21 * len(table)
+    n = table.shape[1]
     columns = math.ceil(n / math.ceil(n / 4))  # at most four abreast, in even rows
-    figure, panels = new_panels(n, columns, height, 0.5, sharex=True, sharey=True)
     titles = wrapped(map(model.cluster_name, model.clusters), 48 // columns, lines=3)
+    height = 0.45 + 0.21 * len(table) + 0.16 * max(title.count("\n") for title in titles.values())
+    figure, panels = new_panels(n, columns, height, 0.5, sharex=True, sharey=True)
     for axes, (k, shares) in zip(panels, table.items(), strict=True):
         _bars(axes, shares, colour, table.max(axis=None))
         if marks is not None:
