@@ -99,3 +99,8 @@ def table_html(frame: pd.DataFrame, max_rows: int = 60) -> str:
     more = f"<p>The first {max_rows} of {len(frame):,} rows.</p>" if len(frame) > max_rows else ""
     head = f"<thead><tr>{row('th', flat.columns)}</tr></thead>"
     return f'<div class="table"><table>{head}<tbody>{body}</tbody></table></div>{more}'
+
+
+def funnel_html(funnel: pd.DataFrame) -> str:
+    """The lines that were read, and the steps of cleaning that removed any."""
+    return table_html(funnel[(funnel["removed"] > 0) | (funnel.index == "lines read")])

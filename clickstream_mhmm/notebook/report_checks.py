@@ -18,7 +18,7 @@ from ..support.words import in_words
 from ..weblog.areas import AreaMap
 from ..weblog.loading import Loaded
 from .charts import bar, folded, grid
-from .markup import prose, table_html
+from .markup import funnel_html, prose, table_html
 
 N_RESAMPLES = 10
 DISSOLVES, COMES_BACK = 0.6, 0.75  # of the mean Jaccard overlap, as R's fpc::clusterboot advises
@@ -134,8 +134,7 @@ def preparation(data: Loaded, area_map: AreaMap | None) -> Iterator[str]:
     yield prose("\n".join(f"- {plain(note)}" for note in notes))
     if data.funnel is not None:
         yield prose("### What was cleaned away\n\nEach line of the input is accounted for.")
-        is_first = data.funnel.index == data.funnel.index[0]
-        yield table_html(data.funnel[(data.funnel["removed"] > 0) | is_first])
+        yield funnel_html(data.funnel)
     yield prose("### Areas")
     if area_map:
         yield prose(

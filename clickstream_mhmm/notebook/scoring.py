@@ -23,7 +23,7 @@ from ..weblog.filters import Conditions
 from ..weblog.loading import Loaded, load_sessions
 from .analysis import MIN_SESSIONS, placed_table
 from .charts import grid
-from .markup import page_html, prose, table_html
+from .markup import funnel_html, page_html, prose, table_html
 from .record import saving
 from .settings import Settings, clicks_of, findings, period
 from .tables import write_csv
@@ -100,10 +100,8 @@ class Scored:
         notes = "".join(f"\n- {plain(note)}" for note in self.notes)
         how = "Cleaning, columns, areas and session length are those of the analysis."
         parts.append(prose(f"## How the data was prepared\n\n{how}\n{notes}"))
-        if (funnel := self.data.funnel) is not None:
-            parts.append(
-                table_html(funnel[(funnel["removed"] > 0) | (funnel.index == "lines read")])
-            )
+        if self.data.funnel is not None:
+            parts.append(funnel_html(self.data.funnel))
         return "\n".join(parts)
 
     def _evidence(self) -> str:

@@ -1,6 +1,5 @@
 """Our results beside those that the thesis prints, laid out as it lays them out."""
 
-import tomllib
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from ..explore.rules import association_rules
 from ..models.mixture import Mixture
 from ..sequences import Sequences
-from ..support.bundled import bundled
+from ..support.bundled import bundled_toml
 from .scoring import PRINTED_CRITERIA
 from .site import Truth
 
@@ -19,7 +18,7 @@ _MEASURES = ["support", "confidence", "lift"]
 
 def printed_results() -> dict[str, Any]:
     """What chapter 5 reports of its private data. The stand-in is built from none of it."""
-    return tomllib.loads((bundled("data") / "case_study_results.toml").read_text("utf-8"))
+    return bundled_toml("case_study_results")
 
 
 def in_words(name: str, here: pd.Series) -> str:

@@ -4,7 +4,6 @@ The counts of their Tables 3 and 4 are dealt out as quotas, so the shop agrees w
 construction. Every other association comes from values that are made up in ``filled_in.toml``.
 """
 
-import tomllib
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import logit
 
 from ..sequences import Sequences
-from ..support.bundled import bundled
+from ..support.bundled import bundled_toml
 from ..support.words import with_size
 from ..weblog.loading import Loaded
 
@@ -25,7 +24,7 @@ Mask = NDArray[np.bool_]
 
 def read_values(name: str) -> dict[str, Any]:
     """The ``"printed"`` or the ``"filled_in"`` values."""
-    return tomllib.loads((bundled("data") / "shop" / f"{name}.toml").read_text(encoding="utf-8"))
+    return bundled_toml(f"shop/{name}")
 
 
 def load_shop(*, scale: float = 1.0, seed: int = 2023) -> Loaded:

@@ -1,6 +1,5 @@
 """The visits of a simulated site that stands in for the thesis's private PalermoTravel logs."""
 
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ from scipy.optimize import brentq
 
 from ..models import MHMM
 from ..sequences import Sequences
-from ..support.bundled import bundled
+from ..support.bundled import bundled, bundled_toml
 from ..weblog.enrich import regions
 from ..weblog.loading import MODELLED_CLICKS
 
@@ -26,7 +25,7 @@ _DAY = 86_400
 
 def read_values(name: str) -> dict[str, Any]:
     """The ``"printed"`` or ``"filled_in"`` values, or the ``"areas"``."""
-    return tomllib.loads((FOLDER / f"{name}.toml").read_text(encoding="utf-8"))
+    return bundled_toml(f"standin/{name}")
 
 
 def _levels() -> dict[str, list[str]]:

@@ -1,14 +1,13 @@
 """What an agent and an address say about a visitor: offline, and once for each distinct value."""
 
 import re
-import tomllib
 from functools import cache
 from typing import Any
 
 import iptocc
 import polars as pl
 
-from ..support.bundled import bundled
+from ..support.bundled import bundled_toml
 
 UNKNOWN = "Unknown"
 _MOBILE = re.compile("Mobi|Android|iPhone|iPad|iPod|Windows Phone|BlackBerry|Opera Mini|Symbian")
@@ -17,7 +16,7 @@ _MOBILE = re.compile("Mobi|Android|iPhone|iPad|iPod|Windows Phone|BlackBerry|Ope
 @cache
 def regions() -> dict[str, str]:
     """The region of each two-letter country code."""
-    table = tomllib.loads((bundled("data") / "regions.toml").read_text(encoding="utf-8"))
+    table = bundled_toml("regions")
     return {code: region for region, codes in table.items() for code in codes.split()}
 
 
