@@ -55,11 +55,8 @@ def plan(
     planned = {}
     for notebook in notebooks:
         values = defaults(notebook) | _sizes(notebook).get(run_size, {})
-        values |= {name: value for name, value in given.items() if name in values} | {
-            name: _parsed(name, text, values[name])
-            for name, text in texts.items()
-            if name in values
-        }
+        parsed = {n: _parsed(n, text, values[n]) for n, text in texts.items() if n in values}
+        values |= {name: value for name, value in (given | parsed).items() if name in values}
         planned[notebook] = json.loads(json.dumps(values))  # papermill has no tuples
     known = {name for values in planned.values() for name in values}
     if unused := sorted((given.keys() | texts.keys()) - known):

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
 from ..explore.rules import association_rules
 from ..models.mixture import Mixture
@@ -21,33 +20,36 @@ def printed_results() -> dict[str, Any]:
     return bundled_toml("case_study_results")
 
 
-def in_words(name: str, here: pd.Series) -> str:
+def shares_beside_printed(name: str, here: pd.Series) -> str:
     """A sentence of the shares that are printed under a name, each beside ours."""
     printed = printed_results()[name].items()
     return ", ".join(f"{a} {here[a]:.1%} (printed: {100 * p:g}%)" for a, p in printed) + "."
 
 
-def side_by_side(printed: pd.Series, here: pd.Series) -> pd.DataFrame:
-    """Two columns for each criterion, from values whose last index level is the criterion."""
-    pairs = {
-        f"{name} {side}": values.xs(name, level="criterion")
-        for name in PRINTED_CRITERIA
-        for side, values in (("printed", printed), ("here", here))
-    }
-    return pd.DataFrame(pairs)
+def side_by_side(printed: pd.DataFrame, here: pd.DataFrame) -> pd.DataFrame:
+    """Each printed column, followed by ours."""
+    sides = {"printed": printed, "here": here}
+    return pd.concat(
+        {f"{name} {side}": table[name] for name in printed for side, table in sides.items()},
+        axis="columns",
+    )
 
 
-def success_table(cells: pd.DataFrame, outcome: str = "right_K") -> pd.DataFrame:
+def _by_criterion(values: pd.Series) -> pd.DataFrame:
+    return values.unstack("criterion")[PRINTED_CRITERIA]
+
+
+def success_table(cells: pd.DataFrame) -> pd.DataFrame:
     """Tables 4.3 and 4.5, from ``monte_carlo_rates``: rate (standard error), the best starred."""
     cells = cells.dropna(subset="printed_success")
 
-    def texts(column: str) -> pd.Series:
+    def texts(column: str) -> pd.DataFrame:
         rate, error = cells[column], cells[f"{column}_se"]
         best = rate.groupby(level=cells.index.names[:-1]).transform("max")
         star = np.where((rate == best) & (rate > 0), "*", "")
-        return rate.map("{:.2f}".format) + star + error.map(_in_brackets)
+        return _by_criterion(rate.map("{:.2f}".format) + star + error.map(_in_brackets))
 
-    return side_by_side(texts("printed_success"), texts(f"ten_{outcome}"))
+    return side_by_side(texts("printed_success"), texts("ten_right_K"))
 
 
 def _in_brackets(error: float) -> str:
@@ -58,7 +60,9 @@ def misses_table(cells: pd.DataFrame) -> pd.DataFrame:
     """Tables 4.4 and 4.6: for each cell a row of underestimates (U), and one of overestimates."""
     texts = cells.map("{:.2f}".format)
     parts = {
-        letter: side_by_side(texts[f"printed_{miss}"], texts[f"ten_{miss}"])
+        letter: side_by_side(
+            _by_criterion(texts[f"printed_{miss}"]), _by_criterion(texts[f"ten_{miss}"])
+        )
         for letter, miss in (("U", "under"), ("O", "over"))
     }
     return pd.concat(parts, axis="columns", names=["miss"]).stack("miss")
@@ -88,6 +92,8 @@ def chains_beside_printed(model: Mixture, sessions: Sequences) -> pd.DataFrame:
     Chains are paired one to one by the least mean difference in these probabilities. Their
     shares, which are shown too, play no part in it. A printed chain that is left over has none.
     """
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
     chains = printed_results()["chain"]
     shares = np.average(model.predict_proba(sessions), 0, sessions.weights)
 

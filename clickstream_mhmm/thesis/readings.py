@@ -3,7 +3,7 @@
 The list was fixed before the study was run, and all of it is always reported.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import product
 
 import pandas as pd
@@ -42,10 +42,9 @@ def fits_of(fits: pd.DataFrame, search: str = BEST, candidates: str = "all") -> 
     return used[CANDIDATES[candidates](used)]
 
 
-def choices_by_reading(
-    fits: pd.DataFrame, criteria: Sequence[str] = (*PRINTED_CRITERIA, OTHER_SIGN)
-) -> pd.DataFrame:
+def choices_by_reading(fits: pd.DataFrame) -> pd.DataFrame:
     """One row per reading, data set and criterion, with the outcome of its choice."""
+    criteria = [*PRINTED_CRITERIA, OTHER_SIGN]
     return pd.concat(
         choices(fits_of(fits, search, name), criteria).assign(search=search, candidates=name)
         for search, name in product(SEARCHES, CANDIDATES)
