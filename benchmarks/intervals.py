@@ -13,7 +13,8 @@ import pandas as pd
 
 import clickstream_mhmm as cm
 
-SLOPE, RATES = 1.0, np.array([0.2, 0.6])
+SLOPE = 1.0
+RATES = np.array([0.2, 0.6])
 TRUTH = cm.MMM(
     initial=[[0.6, 0.3, 0.1], [0.2, 0.3, 0.5]],
     transition=[np.eye(3) * 0.55 + 0.15, [[0.3, 0.3, 0.4]] * 3],

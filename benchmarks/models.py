@@ -52,7 +52,8 @@ def load(path: str | None) -> cm.Sequences:
 
 
 def random_start(n_states: tuple[int, ...], sessions: cm.Sequences, seed: int) -> cm.MHMM:
-    draw, symbols = np.random.default_rng(seed).dirichlet, sessions.symbols
+    draw = np.random.default_rng(seed).dirichlet
+    symbols = sessions.symbols
     return cm.MHMM(
         [draw(np.ones(s)) for s in n_states],
         [draw(np.ones(s), s) for s in n_states],
@@ -74,10 +75,8 @@ def hmmlearn_iteration(sessions: cm.Sequences, start: cm.MHMM, n_iter: int = 10)
         )
         weighted = zip(start.cluster_weights, start.initial, strict=True)
         peer.startprob_ = np.concatenate([weight * initial for weight, initial in weighted])
-        peer.transmat_, peer.emissionprob_ = (
-            block_diag(*start.transition),
-            np.vstack(start.emission),
-        )
+        peer.transmat_ = block_diag(*start.transition)
+        peer.emissionprob_ = np.vstack(start.emission)
         return peer.fit(sessions.codes[:, None], sessions.lengths)
 
     peer, seconds = timed(run)
@@ -108,7 +107,8 @@ def em(path: str | None = None, start_file: str | None = None, n_iter: int = 50)
 
 
 def grid(path: str | None = None) -> None:
-    sessions, rng = load(path), np.random.default_rng(0)
+    sessions = load(path)
+    rng = np.random.default_rng(0)
     levels = {"region": 11, "device": 2, "month": 4}
     sessions = sessions.with_covariates(
         {name: rng.integers(n, size=len(sessions)).astype(str) for name, n in levels.items()}
@@ -176,13 +176,16 @@ def startup() -> None:
 
 def optimum(n_data_sets: str = "100") -> None:
     for fit, hidden in (cm.fit_mhmm, True), (cm.fit_mmm, False):
-        gaps, plain, seconds = [], [], []
+        gaps = []
+        plain = []
+        seconds = []
         for number in range(int(n_data_sets)):
             rng = np.random.default_rng([2023, number])
             n_states = rng.integers(2, 6, rng.integers(2, 6)).tolist()
             truth = random_model(n_states, int(rng.integers(5, 21)), rng, hidden=hidden)
             sessions = random_sessions(truth, int(rng.integers(2000, 20_001)), rng)
-            size, best = n_states if hidden else len(n_states), fit(sessions, init=truth)
+            size = n_states if hidden else len(n_states)
+            best = fit(sessions, init=truth)
             found, time_taken = timed(lambda f=fit, s=sessions, size=size: f(s, size), 1)
             starts = fit(sessions, size, n_init=8, tol=1e-8).starts.log_likelihood
             gaps.append(best.log_likelihood - found.log_likelihood)

@@ -44,7 +44,8 @@ def simulated(n: int) -> cm.Sequences:
     """Three clusters of three states over ten pages, with ten clicks per session on average."""
     rng = np.random.default_rng(0)
     moves = 0.7 * np.eye(3) + 0.3 * rng.dirichlet([1] * 3, (3, 3))
-    emissions, coefficients = rng.dirichlet([0.3] * 10, (3, 3)), rng.normal(0, 0.5, (3, 3))
+    emissions = rng.dirichlet([0.3] * 10, (3, 3))
+    coefficients = rng.normal(0, 0.5, (3, 3))
     table = pd.DataFrame({"age": rng.normal(size=n), "device": rng.choice(["PC", "mobile"], n)})
     model = cm.MHMM(np.full((3, 3), 1 / 3), moves, emissions, None, None, coefficients, table)
     sessions = model.sample(rng.geometric(0.1, n), 0, table)
@@ -60,7 +61,8 @@ def seconds(job: Callable[[], object]) -> float:
 
 
 def times(n: int) -> dict[str, float]:
-    sessions, start = simulated(n), time.process_time()
+    sessions = simulated(n)
+    start = time.process_time()
     fit = cm.fit_mhmm(sessions, (3, 3, 3), covariates="~ age * device", random_state=0)
     found = {"fit_mhmm": time.process_time() - start}
     # A copy of the fit has none of the results that an earlier job left in it.

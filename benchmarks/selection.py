@@ -18,8 +18,8 @@ from pathlib import Path
 from models import hmmlearn_iteration, random_start, simulated
 
 import clickstream_mhmm as cm
+from clickstream_mhmm.models.fit.verdict import in_plain_words
 from clickstream_mhmm.models.validation import held_out_table, split_sessions
-from clickstream_mhmm.models.verdict import in_plain_words
 from clickstream_mhmm.thesis.selection_study import SIZES, DataSet
 
 
@@ -30,7 +30,8 @@ def _command(*arguments: object) -> tuple[float, cm.Sequences]:
         subprocess.run(
             [sys.executable, "-c", code, "analyze", *arguments, "--out", out], check=True
         )
-        seconds, model = time.perf_counter() - started, cm.load_model(Path(out) / "model.json")
+        seconds = time.perf_counter() - started
+        model = cm.load_model(Path(out) / "model.json")
         peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
         print(f"{seconds:.1f} s and {peak:,.0f} MB, for {in_plain_words(model)}")
         return seconds, cm.read_events(Path(out) / "sessions.csv")
@@ -44,17 +45,22 @@ def analyze(path: str, *options: str) -> None:
 
 def million() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        file, sessions = Path(folder) / "sessions.csv", simulated(1_000_000)
+        file = Path(folder) / "sessions.csv"
+        sessions = simulated(1_000_000)
         cm.session_table(sessions.with_covariates(None)).to_csv(file)
         del sessions
         _command(file)
 
 
 def exhaustive(n: str = "40") -> None:
-    truths, same, gaps, seconds = ["hidden", "chains", "hidden, blurred states"], 0, [], [0.0, 0.0]
+    truths = ["hidden", "chains", "hidden, blurred states"]
+    same = 0
+    gaps = []
+    seconds = [0.0, 0.0]
     for number in range(int(n)):
         task = DataSet(truths[number % 3], SIZES[number % 4], number, seed=1)
-        sessions, times = task.draw()[1], [time.process_time()]
+        sessions = task.draw()[1]
+        times = [time.process_time()]
         quick = cm.select_model(sessions).best
         times.append(time.process_time())
         grids = cm.select_mhmm(sessions, n_states=range(1, 5)), cm.select_mmm(sessions)
@@ -73,7 +79,8 @@ def exhaustive(n: str = "40") -> None:
 def held_out(path: str, *options: str) -> None:
     sessions = cm.load_sessions(path, **dict(option.split("=", 1) for option in options)).sessions
     train, test = split_sessions(sessions)
-    choice, prior = cm.select_model(train), 1.1
+    choice = cm.select_model(train)
+    prior = 1.1
     refit = cm.fit_mhmm if choice.best.model.hidden else cm.fit_mmm
     fits = {
         "one state": cm.fit_hmm(train, 1, prior=prior),

@@ -25,9 +25,9 @@ from .models import select_mhmm as select_mhmm
 from .models import select_mmm as select_mmm
 from .models import select_model as select_model
 from .models import time_in_states as time_in_states
-from .models import to_latex as to_latex
 from .notebook import score as score
 from .sequences import Sequences as Sequences
+from .support.summary import to_latex as to_latex
 from .weblog import funnel as funnel
 from .weblog import load_sessions as load_sessions
 from .weblog import log_sessions as log_sessions

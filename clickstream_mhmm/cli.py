@@ -270,7 +270,7 @@ def score(
     identifiers: Identifiers = False,
 ) -> None:
     """Apply a saved analysis to new data: how the profiles moved, and whether it still fits."""
-    from .notebook import scoring
+    from .notebook.site import scoring
 
     with _plain_messages():
         try:

@@ -62,7 +62,8 @@ class Channel(NamedTuple):
 
     @classmethod
     def checked(cls, codes: ArrayLike, symbols: Iterable[Any]) -> Channel:
-        array, labels = _whole("codes", codes, np.int32), as_symbols(symbols)
+        array = _whole("codes", codes, np.int32)
+        labels = as_symbols(symbols)
         if len(array) and not MISSING <= array.min() <= array.max() < len(labels):
             raise ValueError(f"codes must be {MISSING} or positions among the symbols.")
         return cls(array, labels)
@@ -126,7 +127,8 @@ class Sequences:
         channels: Mapping[str, tuple[ArrayLike, Iterable[Any]]] | None = None,
         stays: ArrayLike | None = None,
     ) -> None:
-        bounds, pages = _whole("offsets", offsets, np.int64), Channel.checked(codes, symbols)
+        bounds = _whole("offsets", offsets, np.int64)
+        pages = Channel.checked(codes, symbols)
         n = len(bounds) - 1
         self.__dict__.update(
             codes=pages.codes,

@@ -35,7 +35,8 @@ def forward(y: Session, initial: Array, transition: Array, emission: Array) -> t
     Returns α (T, S), where α_t(s) = P(u_t = s | y_1..t), and the divisors c (T,), where
     c_t = P(y_t | y_1..t−1). The session's log-likelihood is Σ_t log c_t.
     """
-    alpha, scale = np.zeros((len(y), len(initial))), np.zeros(len(y))
+    alpha = np.zeros((len(y), len(initial)))
+    scale = np.zeros(len(y))
     predicted = initial
     for t, symbol in enumerate(y):
         joint = predicted * _emitted(emission, symbol)
@@ -65,9 +66,13 @@ def posteriors(y: Session, model: Parameters) -> tuple[float, Array, list[Array]
     γ_t(s) = P(u_t = s | y, k) = α_t(s) β_t(s)                                      (T, S)
     ξ_t(h, s) = P(u_t = h, u_t+1 = s | y, k) = α_t(h) A(h, s) B(s, y_t+1) β_t+1(s) / c_t+1
     """
-    log_joint, gammas, xis = _log(model.cluster_weights), [], []
+    log_joint = _log(model.cluster_weights)
+    gammas = []
+    xis = []
     for k in range(len(log_joint)):
-        pi, A, B = model.initial[k], model.transition[k], model.emission[k]
+        pi = model.initial[k]
+        A = model.transition[k]
+        B = model.emission[k]
         alpha, scale = forward(y, pi, A, B)
         beta = backward(y, A, B, scale)
         xi = np.zeros((len(y) - 1, *A.shape))
@@ -91,7 +96,8 @@ def e_step(sessions: Sequence[Session], model: Parameters) -> tuple[Parameters, 
         [np.zeros(array.shape) for array in part]
         for part in (model.initial, model.transition, model.emission)
     )
-    sizes, total = np.zeros(len(model.cluster_weights)), 0.0
+    sizes = np.zeros(len(model.cluster_weights))
+    total = 0.0
     for y in sessions:
         log_likelihood, tau, gamma, xi = posteriors(y, model)
         total += log_likelihood

@@ -41,7 +41,7 @@ def imports():
 
 def test_there_is_no_circle_between_files_or_folders():
     graph = imports()
-    assert "root.models.engine.search" in graph["root.models.fitting"]
+    assert "root.models.engine.search" in graph["root.models.fit.fitting"]
     TopologicalSorter(graph).prepare()
     for depth in 2, 3:
         folders = {}

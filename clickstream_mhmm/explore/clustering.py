@@ -51,7 +51,8 @@ def k_medoids(
     check_whole("n_clusters", n_clusters)
     check_whole("n_init", n_init)
     first, kind, weights = _distinct(sessions)
-    rows, weights = first[weights > 0], weights[weights > 0]
+    rows = first[weights > 0]
+    weights = weights[weights > 0]
     if n_clusters > len(rows):
         raise ValueError(
             f"n_clusters={n_clusters} is more than the {len(rows)} distinct sessions. Lower it."
@@ -66,7 +67,8 @@ def k_medoids(
     if n_clusters == 1:  # FasterPAM's shortcut for this case reads the matrix the other way
         medoids = rows[[costs.sum(axis=1).argmin()]]
     else:
-        rng, chances = np.random.default_rng(random_state), weights / weights.sum()
+        rng = np.random.default_rng(random_state)
+        chances = weights / weights.sum()
         starts = (rng.choice(len(rows), n_clusters, False, chances) for _ in range(n_init))
         fits = (fasterpam(costs.T, start, n_cpu=1) for start in starts)
         medoids = rows[np.sort(min(fits, key=lambda fit: fit.loss).medoids)]
@@ -101,7 +103,8 @@ def leader_clustering(
     if not radius >= 0:
         raise ValueError(f"radius is a distance, 0 or more; got {radius!r}.")
     leaders: list[int] = []
-    cluster, distance = np.empty(len(first), dtype=np.int64), np.empty(len(first))
+    cluster = np.empty(len(first), dtype=np.int64)
+    distance = np.empty(len(first))
     while len(waiting):
         distance[waiting] = between(first[waiting[:1]], first[waiting])[0]
         cluster[waiting] = len(leaders)
@@ -159,7 +162,8 @@ def compare_clusterings(
                 f"{name!r} has {labels.size} labels, the truth {known.size} and the weights "
                 f"{counts.size}. Each needs one per session."
             )
-        in_truth, in_found = pairs(known), pairs(labels)
+        in_truth = pairs(known)
+        in_found = pairs(labels)
         by_chance = in_truth * in_found / (pairs(np.zeros(len(known))) or 1)
         room = (in_truth + in_found) / 2 - by_chance
         index = (pairs(known, labels) - by_chance) / room if room else 1.0

@@ -47,7 +47,8 @@ def distances(
     """
     total_weight(sessions)
     check_cells(len(sessions), len(sessions), "The distance matrix", "Take a sample of sessions.")
-    everyone, labels = np.arange(len(sessions)), sessions.covariates.index
+    everyone = np.arange(len(sessions))
+    labels = sessions.covariates.index
     matrix = measure(sessions, metric, normalize, indel, substitution)(everyone, everyone)
     return pd.DataFrame(matrix, index=labels, columns=labels, copy=False)
 
@@ -80,7 +81,8 @@ def measure(
         raw = _as_strings(sessions, {"lcs": "Indel", "lcp": "Prefix", "hamming": "Hamming"}[metric])
 
     def between(rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
-        matrix, others = raw(rows, columns), lengths[columns]
+        matrix = raw(rows, columns)
+        others = lengths[columns]
         if metric == "lcp" or normalize:
             # A row at a time, so that nothing else is as large as the matrix.
             for line, own in zip(matrix, lengths[rows], strict=True):
@@ -135,7 +137,8 @@ def _optimal_matching(
     np.fill_diagonal(costs, 0)
 
     def between(rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
-        matrix, square = np.empty((len(rows), len(columns))), np.array_equal(rows, columns)
+        matrix = np.empty((len(rows), len(columns)))
+        square = np.array_equal(rows, columns)
         # A row at a time, so that Ctrl-C gets through.
         for i, row in enumerate(rows):
             found = matrix[i, : i + 1 if square else None]
@@ -163,18 +166,21 @@ def _cheapest_edits(
         for at in range(len(other) + 1):
             line[at] = at * indel
         for page in codes[offsets[row] : offsets[row + 1]]:
-            diagonal, left = line[0], line[0] + indel
+            diagonal = line[0]
+            left = line[0] + indel
             line[0] = left
             for at in range(len(other)):
                 above = line[at + 1]
                 left = min(min(diagonal + costs[page, other[at]], above + indel), left + indel)
-                line[at + 1], diagonal = left, above
+                line[at + 1] = left
+                diagonal = above
         found[j] = line[len(other)]
 
 
 def _dynamic_hamming(sessions: Sequences) -> Between:
     clicks = sessions.codes.reshape(len(sessions), -1)
-    length, size = clicks.shape[1], len(sessions.symbols)
+    length = clicks.shape[1]
+    size = len(sessions.symbols)
     check_cells(4 * length * size, size, "The costs by position", "Group the pages into areas.")
     counts = np.zeros((length - 1, size, size))
     np.add.at(

@@ -154,10 +154,12 @@ def page_regressions(sessions: Sequences, test: str = "wald") -> PageRegressions
     visits, size = _checked(sessions, test, MAX_REGRESSION_PAGES, "A set of page regressions")
     seen = presence(sessions)
     first, kind = distinct_rows(seen.indices, seen.indptr)
-    page_sets, shares = seen[first].toarray(), np.bincount(kind, sessions.weights) / visits
+    page_sets = seen[first].toarray()
+    shares = np.bincount(kind, sessions.weights) / visits
     margins = pair_counts(sessions)
     pages = pd.Index(sessions.symbols, name="response")
-    tables, fits = [], []
+    tables = []
+    fits = []
     for page, response in enumerate(pages):
         value, terms = _regress(page_sets, shares, margins, page, visits, test)
         others = np.arange(size) != page
@@ -175,7 +177,8 @@ def _regress(
     page_sets: NDArray, shares: NDArray, margins: NDArray, page: int, visits: float, test: str
 ) -> tuple[float, pd.DataFrame]:
     """One regression. The intercept takes the place of the response among the columns."""
-    design, sign = page_sets.astype(float), np.where(page_sets[:, page], 1.0, -1.0)
+    design = page_sets.astype(float)
+    sign = np.where(page_sets[:, page], 1.0, -1.0)
     design[:, page] = 1
 
     def objective(terms: NDArray) -> tuple[float, NDArray, NDArray]:
@@ -200,7 +203,8 @@ def _emptied(margins: NDArray, dropped: tuple | None) -> tuple[float, NDArray, N
     Starting there saves the many steps that Newton's method would need to get there.
     """
     empty = (margins == 0) & ~np.eye(margins.shape[2], dtype=bool)
-    always, never = np.diag(margins[0, 0]) == 0, np.diag(margins[1, 1]) == 0
+    always = np.diag(margins[0, 0]) == 0
+    never = np.diag(margins[1, 1]) == 0
     empty &= np.outer(~always & ~never, ~always & ~never)
     if dropped:
         empty[:, :, dropped, dropped[::-1]] = False
@@ -218,7 +222,8 @@ def _log_odds(shares: Any) -> Any:
 
 
 def _checked(sessions: Sequences, test: str, most: int, what: str) -> tuple[float, int]:
-    visits, size = total_weight(sessions), len(sessions.symbols)
+    visits = total_weight(sessions)
+    size = len(sessions.symbols)
     check_choice("test", test, TESTS)
     if size > most:
         raise ValueError(

@@ -125,7 +125,9 @@ def markov_chain(sessions: Sequences, order: int = 1) -> MarkovChain:
         name="history",
         tupleize_cols=False,
     )
-    visits, moves, exits = counts.sum(axis=1), counts[:, 1:-1], counts[:, -1]
+    visits = counts.sum(axis=1)
+    moves = counts[:, 1:-1]
+    exits = counts[:, -1]
     transition = row_shares(moves)
     start = exit_probabilities(sessions)["start_share"].rename("start")
     firsts = sessions.codes[sessions.offsets[:-1]]
@@ -172,7 +174,8 @@ def mixture_transition(sessions: Sequences, order: int = 2) -> MixtureTransition
 def _fit_raftery(pages: NDArray, counts: NDArray, size: int) -> tuple:
     """Log-likelihood, convergence, lag weights and expected moves, from the best start."""
     *_, kind = _histories(pages)
-    counts, pages = np.bincount(kind, counts), pages[first_of_each(kind)]
+    counts = np.bincount(kind, counts)
+    pages = pages[first_of_each(kind)]
     counts, pages = counts[counts > 0], pages[counts > 0].astype(np.int64)
     # EM keeps only the moves that occur: with many pages, nearly all of the matrix is zero.
     cells, occurring = pd.factorize((pages[:, 1:] * size + pages[:, :1]).ravel())
@@ -197,10 +200,13 @@ def _raftery_em(
     max_iter: int,
 ) -> tuple:
     """EM with the lag that explains a click as its hidden variable."""
-    total, previous = counts.sum(), -np.inf
+    total = counts.sum()
+    previous = -np.inf
     for iteration in range(max_iter):
         matrix = moves / np.maximum(np.bincount(origin, moves)[origin], 1e-300)
-        new_moves, new_weights, log_likelihood = np.zeros(moves.size), np.zeros(len(weights)), 0.0
+        new_moves = np.zeros(moves.size)
+        new_weights = np.zeros(len(weights))
+        log_likelihood = 0.0
         for window in range(len(cells)):
             probability = 0.0
             for lag in range(len(weights)):
@@ -215,7 +221,9 @@ def _raftery_em(
         converged = log_likelihood - previous < 1e-10 * total
         if converged or iteration == max_iter - 1:
             break
-        previous, weights, moves = log_likelihood, new_weights / total, new_moves
+        previous = log_likelihood
+        weights = new_weights / total
+        moves = new_moves
     return log_likelihood, converged, weights, moves
 
 
@@ -235,7 +243,8 @@ def compare_orders(
     check_whole("folds", folds, 2)
     sessions = sessions[sessions.weights > 0]
     pages, kind, clicks = _windows(sessions, max_order + 1, whole=True)
-    size, target = len(sessions.symbols), pages[:, 0]
+    size = len(sessions.symbols)
+    target = pages[:, 0]
     check_cells(4 * size, size, "The transition tables", "Group the pages into areas.")
     held = _fold_counts(sessions, kind, clicks, folds, random_state)
     counts = held.sum(axis=0)
@@ -255,7 +264,8 @@ def compare_orders(
         )
         rows.append(("chain", order, fit, free * (history.max() + 1), score))
     for order in range(2, max_order + 1):
-        run, score = pages[:, : order + 1], 0.0
+        run = pages[:, : order + 1]
+        score = 0.0
         for (train, test), extra in zip(splits, spread, strict=True):
             *_, weights, moves = _fit_raftery(run, train, size)
             smoothed = moves[run[:, 1:], run[:, :1]] + extra[:, None]

@@ -42,7 +42,8 @@ def maximise(objective: Objective, starts: list[NDArray], without: int | None = 
         while not (trial := objective(terms + step))[0] >= value - 1e-13:
             step /= 2
         reach = max(4.0, 2 * np.abs(step).max())
-        terms, (value, gradient, information) = terms + step, trial
+        terms = terms + step
+        (value, gradient, information) = trial
         # A near tie among separated visits makes the last steps creep, to no effect on the fit.
         if promise < (1e-13 if iteration < 100 else 1e-9):
             return Maximum(terms, value, information)

@@ -83,7 +83,8 @@ def pair_counts(sessions: Sequences) -> NDArray[np.float64]:
 
 def contingency_table(sessions: Sequences, page_a: Any, page_b: Any) -> pd.DataFrame:
     """Weighted visits with (1) and without (0) each of two pages, and the totals."""
-    a, b = code_of(sessions, page_a), code_of(sessions, page_b)
+    a = code_of(sessions, page_a)
+    b = code_of(sessions, page_b)
     counts = pair_counts(sessions)[::-1, ::-1, a, b]
     table = pd.DataFrame(counts, pd.Index([1, 0], name=page_a), pd.Index([1, 0], name=page_b))
     table["total"] = table.sum(axis="columns")

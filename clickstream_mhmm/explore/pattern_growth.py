@@ -15,7 +15,9 @@ MAX_PATTERN_CLICKS = 20 * MAX_PATTERNS
 ROUNDING = 1 - 1e-12
 # Work is counted in clicks scanned: between two looks at Ctrl-C, before the size of the search is
 # estimated, and for each length of the estimate's patterns.
-_STEP, _BEFORE_ESTIMATE, _PER_LENGTH = 200_000, 100_000_000, 4_000_000
+_STEP = 200_000
+_BEFORE_ESTIMATE = 100_000_000
+_PER_LENGTH = 4_000_000
 # The estimate is made on a sample in which the rarest frequent pattern has this many rows.
 _SAMPLE_COUNT = 1000
 # A search that the estimate let pass is finished even if it turns out this much too large.
@@ -73,7 +75,11 @@ def frequent_patterns(
     search = _Search(codes, *rows, min_support, min(max_gap or 0, longest))
     max_length = min(max_length or longest, longest)
     # Where each pattern is costly, the estimate comes first.
-    parts, n_found, work, used, allowed = [], 0, 50 * len(codes), np.zeros(1), 1.0
+    parts = []
+    n_found = 0
+    work = 50 * len(codes)
+    used = np.zeros(1)
+    allowed = 1.0
     stack = [(0, np.array([-1]), *search.root)]
     while stack:
         if allowed == 1 and work > _BEFORE_ESTIMATE:
@@ -88,7 +94,8 @@ def frequent_patterns(
         children = n_found + np.arange(len(step.last))
         if len(children) and length + 1 < max_length:
             stack.append((length + 1, children, step.spans, step.matches))
-        n_found, work = n_found + len(children), work + step.work
+        n_found = n_found + len(children)
+        work = work + step.work
         used = used + len(children) * limit.shares(length + 1)
         if used.max() * ROUNDING > allowed:
             raise too_many
@@ -119,9 +126,13 @@ class _Search:
         share: float,
         gap: int,
     ) -> None:
-        self.codes, self.weights = np.array(codes, np.int32), weights
-        self.starts, self.ends = starts.astype(np.int64), ends.astype(np.int64)
-        self.share, self.gap, self.n_symbols = share, gap, int(codes.max()) + 1
+        self.codes = np.array(codes, np.int32)
+        self.weights = weights
+        self.starts = starts.astype(np.int64)
+        self.ends = ends.astype(np.int64)
+        self.share = share
+        self.gap = gap
+        self.n_symbols = int(codes.max()) + 1
         self.least = float(share * weights.sum() * ROUNDING)
         matches = np.column_stack([np.arange(len(ends)), starts]).astype(np.int32)
         self.root = np.array([[0, len(ends)]]), matches
@@ -139,7 +150,9 @@ class _Search:
         n_done, work, n, n_matches = _extend(*rows, *rules, spans, matches, work, *self.scratch)
         _, kept, children, weight = self.scratch
         found = children[:n].copy()
-        parent, last, spans = found[:, 0], found[:, 1], found[:, 2:].copy()
+        parent = found[:, 0]
+        last = found[:, 1]
+        spans = found[:, 2:].copy()
         return _Step(n_done, work, parent, last, weight[:n].copy(), spans, kept[:n_matches].copy())
 
     def sample(self) -> "_Search":
@@ -151,8 +164,11 @@ class _Search:
 
     def estimate(self, limit: Limit, max_length: int) -> float:
         """The share of the limit that is needed, from a sample of the patterns of each length."""
-        rng, used = np.random.default_rng(0), np.zeros(1)
-        (spans, matches), stands_for, weight = self.root, np.ones(1), np.ones(1)
+        rng = np.random.default_rng(0)
+        used = np.zeros(1)
+        (spans, matches) = self.root
+        stands_for = np.ones(1)
+        weight = np.ones(1)
         for length in range(max_length):
             # Priority sampling, in favour of common patterns, which have the most descendants.
             importance = stands_for * weight**2
@@ -161,7 +177,9 @@ class _Search:
             step = self.extend(length, spans[order], matches, _PER_LENGTH * 16 // max(length, 16))
             threshold = priority[order[step.n_done]] if step.n_done < len(order) else 0
             stands_for = (stands_for * np.maximum(1, threshold / importance))[order[step.parent]]
-            spans, matches, weight = step.spans, step.matches, step.weight / self.least
+            spans = step.spans
+            matches = step.matches
+            weight = step.weight / self.least
             used = used + stands_for.sum() * limit.shares(length + 1)
             if not len(spans) or used.max() > 1:
                 break
@@ -206,7 +224,8 @@ def _extend(
                 kept[slot[page], 0] = found[match, 0]
                 kept[slot[page], 1] = found[match, 1] + 1
                 slot[page] += 1
-        n_done, work = n_done + 1, work + n_scanned + 4 * len(own) + n_symbols + 100
+        n_done = n_done + 1
+        work = work + n_scanned + 4 * len(own) + n_symbols + 100
     return n_done, work, n_children, n_kept
 
 
@@ -225,12 +244,15 @@ def _scan(
 
     With no limit on the gap, the first match in a row does all that a later one could.
     """
-    weight, size = np.zeros(n_symbols), np.zeros(n_symbols, np.int64)
+    weight = np.zeros(n_symbols)
+    size = np.zeros(n_symbols, np.int64)
     counted = np.full(n_symbols, -1)
     n_found = n_scanned = scanned = 0
     for match in range(len(matches)):
-        row, begin = matches[match, 0], matches[match, 1]
-        end, row_weight = min(ends[row], begin + gap), weights[row]
+        row = matches[match, 0]
+        begin = matches[match, 1]
+        end = min(ends[row], begin + gap)
+        row_weight = weights[row]
         for click in range(max(begin, scanned), end):
             # Unsigned indices spare the test for negative ones.
             at = np.uint64(click)
@@ -241,7 +263,9 @@ def _scan(
             counted[page] = row
             weight[page] += row_weight * fresh
             entry = np.uint64(n_found)
-            found[entry, 0], found[entry, 1], found[entry, 2] = row, click, codes[at]
+            found[entry, 0] = row
+            found[entry, 1] = click
+            found[entry, 2] = codes[at]
             size[page] += fresh | every_match
             n_found += fresh | every_match
         n_scanned += max(end - max(begin, scanned), 0)

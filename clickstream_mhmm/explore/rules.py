@@ -101,7 +101,9 @@ def sequence_rules(
     found, total = _frequent(sessions, min_support, max_length, shortest=2, max_gap=max_gap)
     single = found.parent < 0
     page_support = np.bincount(found.last[single], found.weight[single]) / total
-    body, head, count = found.parent[~single], found.last[~single], found.weight[~single]
+    body = found.parent[~single]
+    head = found.last[~single]
+    count = found.weight[~single]
     confidence = count / found.weight[body]
     table = pd.DataFrame(
         {
@@ -131,10 +133,12 @@ def _frequent(
         check_whole("max_length", max_length, shortest)
     if max_gap is not None:
         check_whole("max_gap", max_gap)
-    rows, limit = (sessions.codes, sessions.offsets), PATTERN_LIMIT
+    rows = (sessions.codes, sessions.offsets)
+    limit = PATTERN_LIMIT
     if not ordered:  # a set is a subsequence of a session's sorted pages
         pages = presence(sessions)
-        rows, limit = (pages.indices, pages.indptr), _SPLIT_LIMIT
+        rows = (pages.indices, pages.indptr)
+        limit = _SPLIT_LIMIT
     found = frequent_patterns(*rows, sessions.weights, min_support, max_length, max_gap, limit)
     return found, total
 

@@ -81,7 +81,8 @@ def route_shapes(sessions: Sequences) -> pd.DataFrame:
     total_weight(sessions)
     refuse_missing(sessions, "route_shapes")
     moved = (click_positions(sessions) == 0) | (np.diff(sessions.codes, prepend=MISSING) != 0)
-    pages, session = sessions.codes[moved], sessions.session_of_click[moved]
+    pages = sessions.codes[moved]
+    session = sessions.session_of_click[moved]
 
     def tally(steps: np.ndarray) -> np.ndarray:
         return np.bincount(steps, minlength=len(sessions))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..sequences import Array, Sequences, Symbol
 from ..support.folds import Units
 from ..support.words import listed
-from .mixture import Mixture
+from .mixture.model import Mixture
 
 MIN_CLICKS = 2
 EVERYONE = "All sessions"
@@ -96,7 +96,8 @@ class Placement:
         sessions agree, it is widened by Kish's design effect.
         """
         weights = self.sessions.weights * among
-        n, hits = weights.sum(), weights @ reached
+        n = weights.sum()
+        hits = weights @ reached
         rate = hits / n
         variance = self._units.covariance_of_sums((among * (reached - rate))[:, None]).item()
         effective = min(n, n * n * rate * (1 - rate) / variance) if variance > 0 else n
@@ -109,7 +110,8 @@ class Placement:
 
 
 def _wilson(rate: float, n: float) -> tuple[float, float]:
-    centre, half = rate + _Z**2 / (2 * n), _Z * np.sqrt(rate * (1 - rate) / n + (_Z / (2 * n)) ** 2)
+    centre = rate + _Z**2 / (2 * n)
+    half = _Z * np.sqrt(rate * (1 - rate) / n + (_Z / (2 * n)) ** 2)
     return max(0.0, (centre - half) / (1 + _Z**2 / n)), min(1.0, (centre + half) / (1 + _Z**2 / n))
 
 

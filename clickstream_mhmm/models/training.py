@@ -9,15 +9,15 @@ import numpy as np
 from ..sequences import Array, Sequences, check_is_sequences
 from ..support.checks import check_choice
 from ..support.words import listed
-from .covariates import Design, Names, estimable_basis
 from .engine.batch_em import BatchEM
 from .engine.corpus import Corpus
 from .engine.kernels import em
 from .engine.observations import Family, stay_unit
 from .engine.packing import Packing, Structure
 from .engine.search import EMSettings, Leaderboard
-from .mixture import MHMM, MMM, Mixture
-from .parameters import check_size, log_softmax
+from .mixture.covariates import Design, Names, estimable_basis
+from .mixture.model import MHMM, MMM, Mixture
+from .mixture.parameters import check_size, log_softmax
 
 _MAX_CELLS = 5_000_000  # parameters plus entries of the membership model's Hessian
 
@@ -57,7 +57,9 @@ class TrainingSet:
         check_sessions(sessions)
         table = sessions.covariates
         self.design = covariates if isinstance(covariates, Design) else Design.of(table, covariates)
-        self.sessions, self.family, self.settings = sessions, family, settings
+        self.sessions = sessions
+        self.family = family
+        self.settings = settings
         self.every_step = every_step
         pattern, rows = self.design.distinct(table)
         if unknown := self.design.unknown_levels(rows):
@@ -87,7 +89,8 @@ class TrainingSet:
 
         A chain's states are its R pages, which they emit at no cost.
         """
-        family, n_pages = self.family, len(self.sessions.symbols)
+        family = self.family
+        n_pages = len(self.sessions.symbols)
         emitted = sum(len(self.sessions.channels[name].symbols) - 1 for name in family.channels)
         emitted += family.hidden * (n_pages - 1) + family.exits + 2 * bool(family.stay_unit)
         sizes = structure if family.hidden else [n_pages] * len(structure)
@@ -116,7 +119,8 @@ class TrainingSet:
 
     def model_at(self, batch: Packing, point: Array) -> Mixture:
         """The reverse of ``point_of``."""
-        logits, sessions = self.basis @ batch.gamma(point).T, self.corpus.patterns.sessions
+        logits = self.basis @ batch.gamma(point).T
+        sessions = self.corpus.patterns.sessions
         weights = sessions @ np.exp(log_softmax(self.matrix @ logits)[0]) / sessions.sum()
         labels = {name: self.sessions.channels[name].symbols for name in self.family.channels}
         others: dict[str, Any] = {"symbols": self.sessions.symbols, "channel_symbols": labels}

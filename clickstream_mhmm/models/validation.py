@@ -14,21 +14,22 @@ from ..sequences import MISSING, Array, Sequences
 from ..support.checks import check_whole
 from ..support.folds import Units, deal_folds
 from ..support.parallel import in_parallel
-from .bootstrapping import refit
 from .engine.packing import Prior
-from .engine.search import EMSettings
-from .fitting import fit_hmm, fit_mhmm, fit_mmm
-from .mixture import Mixture
-from .results import Fit
+from .engine.search import EMSettings, Search
+from .mixture.model import Mixture
+from .training import Estimate, TrainingSet, family_for
+from .uncertainty.bootstrapping import refit
 
-ONE_STATE, ONE_CHAIN = "one state", "one Markov chain"
+ONE_STATE = "one state"
+ONE_CHAIN = "one Markov chain"
 # A tenth of a count in every cell, so that one move that training lacks cannot decide a score.
 _PRIOR = 1.1
 
 
-def cross_validate(fit: Fit, n_folds: int = 5, random_state: Any = 0) -> float:
+def cross_validate(fit: Estimate, n_folds: int = 5, random_state: Any = 0) -> float:
     """The log-likelihood of all sessions, each under a refit from ``fit`` that left it out."""
-    rng, prior = np.random.default_rng(random_state), fit.training.settings.prior
+    rng = np.random.default_rng(random_state)
+    prior = fit.training.settings.prior
     n_folds = check_whole("n_folds", n_folds, 2)
     folds = deal_folds(fit.sessions.weights, n_folds, rng, fit.sessions.visitors)
     settings = EMSettings(100, 1e-7, prior=Prior(*[_PRIOR] * 3) if prior == Prior() else prior)
@@ -63,18 +64,20 @@ def compare_held_out(
     if len(observed) > 1:
         raise ValueError("These models differ in channels, stays or exits. Compare them apart.")
     channels, stays, exits = observed.pop() if observed else ((), False, False)
-    options: dict[str, Any] = {"channels": channels, "stays": stays, "exits": exits}
-    options |= {"prior": _PRIOR, "random_state": random_state}
     train, test = split_sessions(sessions, random_state)
-    fits = {ONE_STATE: fit_hmm(train, 1, **options), ONE_CHAIN: fit_mmm(train, 1, **options)}
+
+    def fitted(hidden: bool, structure: Any, back: bool = False, covariates: Any = None) -> Mixture:
+        family = family_for(train, hidden, back, channels, stays, exits)
+        settings = EMSettings(5000, 1e-10, prior=Prior(*[_PRIOR] * 3))
+        training = TrainingSet(train, family, covariates, settings)
+        search = Search(training.corpus, structure, settings, np.random.default_rng(random_state))
+        return training.model_of(search.batch, search.improve())
+
+    fits = {ONE_STATE: fitted(True, (1,)), ONE_CHAIN: fitted(False, (1,))}
     for name, model in models.items():
-        options |= {"covariates": model.design.request, "back": model.family.back}
-        fits[name] = (
-            fit_mhmm(train, sorted(model.n_states), **options)
-            if model.hidden
-            else fit_mmm(train, model.n_clusters, **options)
-        )
-    return held_out_table({name: fit.model for name, fit in fits.items()}, test)
+        structure = tuple(sorted(model.structure))
+        fits[name] = fitted(model.hidden, structure, model.family.back, model.design.request)
+    return held_out_table(fits, test)
 
 
 def held_out_table(models: Mapping[str, Mixture], test: Sequences) -> pd.DataFrame:

@@ -1,5 +1,3 @@
-from .analysis import Analysis as Analysis
-from .analysis import sessions_to_fit as sessions_to_fit
 from .data import load_data as load_data
 from .markup import figure_html as figure_html
 from .markup import plain as plain
@@ -7,6 +5,8 @@ from .markup import say as say
 from .markup import show_source as show_source
 from .markup import table_html as table_html
 from .outputs import Outputs as Outputs
-from .scoring import score as score
+from .site.analysis import Analysis as Analysis
+from .site.analysis import sessions_to_fit as sessions_to_fit
+from .site.scoring import score as score
+from .site.workbench import Workbench as Workbench
 from .tables import write_csv as write_csv
-from .workbench import Workbench as Workbench

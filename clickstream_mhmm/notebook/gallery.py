@@ -14,7 +14,8 @@ from .markup import item_title, numbering, table_html
 from .record import Runs, draft_record
 
 PUBLISHED_PAGE = "README.md"
-_THESIS, _PAPER = "The thesis", "Blanc and Giudici's paper"
+_THESIS = "The thesis"
+_PAPER = "Blanc and Giudici's paper"
 _VERDICTS = (
     "Each verdict links to its evidence. A *reading* is one way to fill the gaps in the thesis's"
     " Monte Carlo protocol. *Not testable* claims rest on private logs: a simulated stand-in can"
@@ -28,7 +29,8 @@ Item = dict[str, Any]
 
 def publish(source: Path, target: Path) -> None:
     """Copy the CSV and PNG files of a results folder, with their record and a gallery page."""
-    runs, folder = read_runs(source) or {}, ResultsFolder(target)
+    runs = read_runs(source) or {}
+    folder = ResultsFolder(target)
     with folder.locked():
         for notebook, run in runs.items():
             for file in (source / _file(item, flat=False) for item in run["items"]):
@@ -95,7 +97,8 @@ def _claims(claims: list[dict[str, str]]) -> list[str]:
 
 
 def _shown(item: Item, folder: ResultsFolder, flat: bool) -> list[str]:
-    title, file = item_title(item["name"]), _file(item, flat)
+    title = item_title(item["name"])
+    file = _file(item, flat)
     parts = [f'<a id="{item["name"]}"></a>', f"### {title}", plain(item["caption"])]
     found = [place / file for place in (folder.draft, folder.path) if (place / file).exists()]
     if item["kind"] == "figure":

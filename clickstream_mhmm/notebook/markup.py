@@ -18,7 +18,8 @@ from ..support.escaping import plain_html
 from ..support.frames import as_text, flattened
 
 DPI = 200
-_NAMES, _CAPITALS = r"\b(carlo|markov)\b", r"\b(mh?mm|bic|k)\b"
+_NAMES = r"\b(carlo|markov)\b"
+_CAPITALS = r"\b(mh?mm|bic|k)\b"
 
 # The page loads nothing and runs nothing, whatever a label in it may say.
 _PAGE = """<!DOCTYPE html>

@@ -25,7 +25,8 @@ class Outputs:
 
     def __init__(self, out_dir: str | Path, notebook: str, source: str):
         self.folder = Path(os.environ.get(STAGING_VARIABLE) or out_dir)
-        self.notebook, self.source = notebook, source
+        self.notebook = notebook
+        self.source = source
         self._reserved: dict[str, str] = {}
         self._made: set[str] = set()
         self._facts: dict[str, Any] = {}

@@ -32,7 +32,8 @@ class NotebookError(ValueError):
 
     def __init__(self, message: str, without_code: str, is_refusal: bool = False):
         super().__init__(message)
-        self.without_code, self.is_refusal = without_code, is_refusal
+        self.without_code = without_code
+        self.is_refusal = is_refusal
 
 
 def run_notebooks(

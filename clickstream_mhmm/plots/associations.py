@@ -47,7 +47,8 @@ def page_graph(
         names = [name for name in names if name in graph]
     layers = _by_predictor(graph) if best_predictors else _by_odds_ratio(graph, strong)
     place = {name: position for position, name in enumerate(names)}
-    links, keys = [], []
+    links = []
+    keys = []
     for label, (width, colour), edges in layers:
         for source, target in edges:
             if (target, source) not in edges or place[source] < place[target]:

@@ -9,9 +9,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..models.describing import chosen_clusters
-from ..models.mixture import Mixture
-from ..models.profiles import covariate_shares
+from ..models.mixture.model import Mixture
+from ..models.profiles.describing import covariate_shares
+from ..models.profiles.tables import chosen_clusters
 from ..sequences import Sequences
 from .style import (
     CENTRED,
@@ -154,7 +154,8 @@ def _bar_panels(
 def _bars(axes: Axes, shares: Any, colour: str | list[str], top: float) -> None:
     """Bars with their values in a column before them, where no mark can be taken for one."""
     for row, bar in enumerate(axes.barh(range(len(shares)), shares, 0.75, color=colour)):
-        words, gap = f"{bar.get_width():.0%}", (-3, 0)
+        words = f"{bar.get_width():.0%}"
+        gap = (-3, 0)
         axes.annotate(words, (0, row), gap, textcoords="offset points", ha="right", va="center")
     axes.set(xlim=(0, 1.25 * top), ylim=(row + 0.5, -0.5), xticks=[])
     axes.tick_params(length=0, pad=34)

@@ -15,7 +15,8 @@ from .style import CENTRED, ink_on, wrapped
 
 _ALONG = np.linspace(0, 1, 101)
 # A move from a node to itself, in radii from its centre: a Bézier curve, and its label's place.
-_LOOP, _BESIDE_LOOP = [[0.9, 0.47], [2.15, 1.25], [2.15, -1.25], [0.9, -0.47]], [[2.45, 0]]
+_LOOP = [[0.9, 0.47], [2.15, 1.25], [2.15, -1.25], [0.9, -0.47]]
+_BESIDE_LOOP = [[2.45, 0]]
 
 
 class Link(NamedTuple):
@@ -46,7 +47,8 @@ def draw_ring(
     for node, (name, (x, y)) in enumerate(zip(names, centres, strict=True)):
         axes.add_patch(Circle((x, y), radius, color=colours[name], zorder=3))
         if inside and n <= 21:
-            ink, size = ink_on(colours[name]), 8 if n <= 12 else 7
+            ink = ink_on(colours[name])
+            size = 8 if n <= 12 else 7
             axes.text(x, y, inside[node], size=size, color=ink, zorder=4, **CENTRED)
         place: dict[str, Any] = {"ha": "left" if x > 0 else "right", "va": "center"}
         if n > 24:  # only spokes leave room for so many names
@@ -121,12 +123,15 @@ def _route(
     link: Link, centres: NDArray, radius: float, bend: float, is_oval: bool
 ) -> tuple[NDArray, NDArray]:
     """The points along a link from rim to rim, and those at which its label may stand."""
-    start, end, n = centres[link.source], centres[link.target], len(centres)
+    start = centres[link.source]
+    end = centres[link.target]
+    n = len(centres)
     if link.source == link.target:
         outward = np.array([radius if start[0] >= 0 else -radius, radius])
         return BezierSegment(start + outward * _LOOP)(_ALONG), start + outward * _BESIDE_LOOP
     # A pull inward clears the nodes in between; a bend parts the two directions of a pair.
-    middle, sideways = (start + end) / 2, bend * (end - start)[::-1] * [-1, 1]
+    middle = (start + end) / 2
+    sideways = bend * (end - start)[::-1] * [-1, 1]
     if is_oval:
         if start[0] * end[0] > 0:
             pull = np.sign(start[0]) * (0.55 + 0.3 * abs(end[1] - start[1]))

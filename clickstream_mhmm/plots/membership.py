@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ..models.results import Fit
+from ..models.fit.results import Fit
 from .style import (
     ACCENT,
     MUTED,
@@ -24,10 +24,13 @@ from .style import (
 @styled
 def coefficients(fit: Fit, level: float = 0.95) -> Figure:
     """Each term's log-odds of each cluster against the first, with its interval."""
-    model, terms = fit.model, fit.model.coefficients.index[1:]
+    model = fit.model
+    terms = fit.model.coefficients.index[1:]
     if model.n_clusters < 2 or terms.empty:
         raise ValueError("Coefficients need two clusters or more, and a fit with covariates=[...].")
-    table, rows, n = fit.coefficient_table(level), np.arange(len(terms)), model.n_clusters - 1
+    table = fit.coefficient_table(level)
+    rows = np.arange(len(terms))
+    n = model.n_clusters - 1
     columns = math.ceil(n / math.ceil(n / 3))
     figure, panels = new_panels(n, columns, 0.6 + 0.22 * len(terms), 0.3, sharey=True)
     titles = wrapped(map(model.cluster_name, model.clusters), 48 // columns)

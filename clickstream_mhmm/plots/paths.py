@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
-from ..models.describing import evenly_spaced, group_weights, with_weight
-from ..models.mixture import Mixture
+from ..models.mixture.model import Mixture
+from ..models.profiles.tables import evenly_spaced, group_weights, with_weight
 from ..sequences import MISSING, Array, Channel, Sequences
 from ..support.checks import check_choice, check_whole
 from ..support.words import counted
@@ -103,7 +103,8 @@ def distribution_plot(
     groups, layers = _prepared(sessions, model, by, hidden, channels, clicks)
 
     def draw(axes: Axes, layer: _Layer, weights: Array) -> None:
-        cells, weights = layer.cells[weights > 0], weights[weights > 0]
+        cells = layer.cells[weights > 0]
+        weights = weights[weights > 0]
         counts = np.array([np.bincount(click, weights, len(layer.key) + 1) for click in cells.T])
         going = counts[:, 1:].sum(axis=1)
         bounds = counts[:, 1:].cumsum(axis=1).T / np.where(going > 0, going, 1)
@@ -158,17 +159,17 @@ def _hidden_paths(
     for k, size in enumerate(model.n_states):
         prefix = f"{model.cluster_name(k)}: " if are_mixed and model.n_clusters > 1 else ""
         names += [prefix + model.state_name(k, state) for state in range(size)]
-    states, best = Channel.of(names, dict.fromkeys(names)), model.viterbi(sessions)
-    cluster, path = (
-        model.cluster_labels.get_indexer(best["cluster"]),
-        np.concatenate(best["path"].tolist()),
-    )
+    states = Channel.of(names, dict.fromkeys(names))
+    best = model.viterbi(sessions)
+    cluster = model.cluster_labels.get_indexer(best["cluster"])
+    path = np.concatenate(best["path"].tolist())
     first = np.cumsum([0, *model.n_states])[cluster][sessions.session_of_click]
     return cluster, Channel(states.codes[first + path], states.symbols)
 
 
 def _layer(sessions: Sequences, channel: Channel, clicks: int, colours_used: int) -> _Layer:
-    owner, symbols = sessions.session_of_click, channel.symbols
+    owner = sessions.session_of_click
+    symbols = channel.symbols
     unseen, *counts = np.bincount(channel.codes + 1, sessions.weights[owner], len(symbols) + 1)
     colours = commonest_colours(pd.Series(counts, pd.Index(symbols, dtype=object)), colours_used)
     words = wrapped(symbols)
@@ -194,12 +195,14 @@ def _panels(
 ) -> Figure:
     """Groups abreast, in as many bands as they need; a band has a row for each layer."""
     bands = math.ceil(groups.shape[1] / 4)
-    columns, depth = math.ceil(groups.shape[1] / bands), len(layers)
+    columns = math.ceil(groups.shape[1] / bands)
+    depth = len(layers)
     row_height = 2.6 if bands * depth == 1 else 1.5 if depth == 1 else 1.15
     height = 0.4 + bands * (0.45 + depth * row_height)
     figure, grid = new_figure(bands * depth, columns, WIDTH, height, squeeze=False)
     stacks = [grid[b * depth : (b + 1) * depth, c] for b in range(bands) for c in range(columns)]
-    titles, sizes = wrapped(groups.columns, 64 // columns), groups.sum()
+    titles = wrapped(groups.columns, 64 // columns)
+    sizes = groups.sum()
     for (name, weights), stack in zip(groups.items(), stacks, strict=False):
         size = f"{sizes[name] / sizes.sum():.0%}, n = {sizes[name]:,.0f}"
         stack[0].set_title(f"{titles[name]}\n{size}", size=9, y=1)

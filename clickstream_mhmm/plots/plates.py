@@ -32,7 +32,8 @@ def plate_diagram(hidden: bool = True) -> Figure:
             axes.add_patch(arrow).set(arrowstyle="-|>", mutation_scale=11)
 
     def box(left: float, bottom: float, right: float, top: float, line: str = "-") -> None:
-        size, corners = (right - left, top - bottom), "round,pad=0,rounding_size=0.12"
+        size = (right - left, top - bottom)
+        corners = "round,pad=0,rounding_size=0.12"
         axes.add_patch(FancyBboxPatch((left, bottom), *size, corners, fc="none", ec=MUTED, ls=line))
 
     chain = []

@@ -13,8 +13,8 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from ..explore.common import row_shares
 from ..explore.transitions import lag_matrices
-from ..models.results import Fit
-from ..models.verdict import Selection
+from ..models.fit.results import Fit
+from ..models.fit.verdict import Selection
 from ..support.words import counted
 from .style import (
     ACCENT,
@@ -35,7 +35,8 @@ _MARKERS = "os^Dv<>P"
 @styled
 def criteria(selection: Selection) -> Figure:
     """Every candidate under every criterion, one panel each, with the criterion's choice ringed."""
-    table, choices = selection.table, selection.choices
+    table = selection.table
+    choices = selection.choices
     figure, axes = new_figure(2, -(-len(choices) // 2), height=4.4, sharex=True, sharey=True)
     colours = dict(zip(sorted(set(table.n_clusters)), cycle(PALETTE)))
     markers = dict(zip(sorted(set(table.family)), cycle("o^sv")))
@@ -114,7 +115,8 @@ def fit_check(fit: Fit, lags: tuple[int, ...] = (1, 2, 4), random_state: Any = 0
 
 
 def _lag_panel(ax: Any, lag: int, observed: pd.DataFrame, simulated: pd.DataFrame) -> None:
-    x, y = row_shares(observed.to_numpy()), row_shares(simulated.to_numpy())
+    x = row_shares(observed.to_numpy())
+    y = row_shares(simulated.to_numpy())
     pairs = observed.to_numpy()
     missed = abs(x - y) * pairs.sum(axis=1, keepdims=True)
     sizes = (np.maximum(pairs, y * pairs.sum(axis=1, keepdims=True)) / max(1, pairs.max())) ** 0.5

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Wedge
 
-from ..models.describing import chosen_clusters
-from ..models.mixture import Mixture
+from ..models.mixture.model import Mixture
+from ..models.profiles.tables import chosen_clusters
 from ..sequences import Array
 from ..support.words import duration
 from .graphs import Link, darker, draw_links, probability
@@ -76,7 +76,8 @@ def state_graphs(
         emitted = emitted.where(emitted.ge(smallest, axis=0), 0)
         emitted.index = pd.Index(np.repeat(model.clusters, model.n_states))
         colours = commonest_colours(emitted.max())
-        emitted, names = emitted[list(colours)], wrapped(model.symbols)
+        emitted = emitted[list(colours)]
+        names = wrapped(model.symbols)
         shown = emitted.columns[emitted.loc[chosen].any()]
         add_keys(figure, {"": [*((names[s], colours[s]) for s in shown), ("others", FAINT)]})
     else:
@@ -86,7 +87,8 @@ def state_graphs(
     panels[0].get_gridspec().update(left=0, right=1, bottom=bottom, top=1, wspace=0, hspace=0)
     for place, (k, axes, (moves, words)) in enumerate(zip(chosen, panels, graphs, strict=True)):
         axes.set_position(axes.get_subplotspec().get_position(figure))
-        centres, chances = _oval(len(words), across, step), moves.to_numpy()
+        centres = _oval(len(words), across, step)
+        chances = moves.to_numpy()
         top = spans[place] / 2 + 0.18
         axes.set(xlim=(-half, half), ylim=(top - rows[place // columns], top))
         axes.axis("off")
@@ -102,7 +104,8 @@ def state_graphs(
                 _draw_pie(axes, (x, y), radius, emitted.loc[[k]].iloc[state], colours)
                 axes.text(x, y, str(state), size=9 if loops else 7, weight="bold", **CENTRED)
             else:
-                colour, staying = colours.get(label, FAINT), probability(chances[state, state])
+                colour = colours.get(label, FAINT)
+                staying = probability(chances[state, state])
                 axes.add_patch(Circle((x, y), radius, color=colour))
                 axes.text(x, y, staying, size=7, color=ink_on(colour), **CENTRED)
             side = "left" if x >= 0 else "right"
@@ -122,7 +125,8 @@ def _chance(value: float) -> str:
 
 def _chosen_moves(chances: Array, least: float | None, loops: bool) -> Any:
     """Without ``least``: each state's likeliest way out, then the largest moves that fit."""
-    n, staying = len(chances), np.eye(len(chances), dtype=bool)
+    n = len(chances)
+    staying = np.eye(len(chances), dtype=bool)
     if least is not None:
         return (chances >= least) & (chances > 0) & (loops | ~staying)
     onward = np.where(staying, 0, chances)
@@ -135,7 +139,8 @@ def _chosen_moves(chances: Array, least: float | None, loops: bool) -> Any:
 
 
 def _hidden_graph(model: Mixture, k: int, loops: bool) -> _Graph:
-    moves, names = model.tables(k).transition, wrapped(model.symbols, 20)
+    moves = model.tables(k).transition
+    names = wrapped(model.symbols, 20)
     words = []
     for state, name in enumerate(wrapped(moves.index, 20).values()):
         shares = model.emission[k][state]
@@ -147,7 +152,8 @@ def _hidden_graph(model: Mixture, k: int, loops: bool) -> _Graph:
 
 def _visits(model: Mixture, k: int, clicks: int = 30) -> pd.Series:
     """Each page's share of a chain's first clicks."""
-    here, total = model.initial[k], model.initial[k].copy()
+    here = model.initial[k]
+    total = model.initial[k].copy()
     for _ in range(clicks - 1):
         here = (here * (1 - model.exits[k]) if model.exits else here) @ model.transition[k]
         total += here
@@ -156,7 +162,8 @@ def _visits(model: Mixture, k: int, clicks: int = 30) -> pd.Series:
 
 def _chain_graph(model: Mixture, k: int) -> _Graph:
     """Pages with under 1% of the clicks are pooled, since their rows rest on few of them."""
-    visits, names = _visits(model, k), wrapped(model.symbols, 20)
+    visits = _visits(model, k)
+    names = wrapped(model.symbols, 20)
     kept = is_among_largest(visits, 8) | (is_among_largest(visits) & (visits >= 0.01))
     moves = pooled(model.tables(k).transition, visits, kept)
     words = [
@@ -172,14 +179,16 @@ def _more_lines(model: Mixture, k: int, state: int, staying: bool = False) -> li
     """A state's commonest label in each channel, its chances, and its median stay."""
     lines = []
     for name, tables in model.channels.items():
-        shares, labels = tables[k][state], model.channel_symbols[name]
+        shares = tables[k][state]
+        labels = model.channel_symbols[name]
         lines.append(f"{wrapped(labels, 20)[labels[shares.argmax()]]}: {shares.max():.0%}")
     chances = [f"start {model.initial[k][state]:.2f}"] if model.initial[k][state] >= 0.005 else []
     if staying and model.transition[k][state, state] >= 0.005:
         chances.append(f"↻ {model.transition[k][state, state]:.2f}")
     times = []
     if model.stays:
-        median, unit = model.stays[k][state, 0], model.stay_unit
+        median = model.stays[k][state, 0]
+        unit = model.stay_unit
         times.append(f"stay {duration(median)}" if median >= unit else f"stay < {duration(unit)}")
     times += [f"exit {model.exits[k][state]:.2f}"] if model.exits else []
     return lines + [", ".join(words) for words in (chances, times) if words]
@@ -199,5 +208,6 @@ def _draw_pie(axes: Axes, at: Any, radius: float, shares: pd.Series, colours: di
     slices = [(colours[s], p) for s, p in shares[shares > 0].sort_values(ascending=False).items()]
     angle = 90.0
     for colour, share in [*slices, (FAINT, max(0, 1 - shares.sum()))]:
-        start, angle = angle, angle - 360 * share
+        start = angle
+        angle = angle - 360 * share
         axes.add_patch(Wedge(at, radius, angle, start, width=radius / 2, fc=colour, ec="w", lw=0.5))

@@ -185,7 +185,8 @@ def wrapped(labels: Iterable[Label], width: int = 24, lines: int = 2) -> dict[La
         return "\n".join(parts)
 
     texts = {label: wrap(label) for label in labels}
-    twins, seen = Counter(texts.values()), Counter[str]()
+    twins = Counter(texts.values())
+    seen = Counter[str]()
     for label in sorted(texts, key=str):
         if twins[text := texts[label]] > 1:
             seen[text] += 1
@@ -206,7 +207,8 @@ def name_rows(axes: Axes, labels: Iterable[Any], width: int = 28, size: float = 
 def add_keys(figure: Figure, keys: Mapping[str, Iterable[tuple[str, str]]]) -> None:
     """Lengthen a figure by keys to its colours: under each title, pairs of words and a colour."""
     width, above = figure.get_size_inches()
-    below, legends = 0.0, {}
+    below = 0.0
+    legends = {}
     for title, entries in reversed(list(keys.items())):
         patches = [Patch(color=colour, label=words) for words, colour in entries]
         lines = [patch.get_label().split("\n") for patch in patches]  # type: ignore[attr-defined]

@@ -41,7 +41,8 @@ def transition_graph(
 ) -> Figure:
     """Arrows for the probabilities from ``threshold`` up; in each node, that of staying."""
     shown = _readable(matrix.loc[:, matrix.index])
-    names, values = list(shown.index), shown.to_numpy(float)
+    names = list(shown.index)
+    values = shown.to_numpy(float)
     colours = {names[-1]: FAINT, **(colours or symbol_colours(n for n in names if n in matrix))}
     if axes is None:
         _, axes = new_figure(width=WIDTH, height=4.2 if len(names) <= 10 else 5.8)
@@ -99,7 +100,8 @@ def transition_heatmap(
         image = axes.imshow(matrix.to_numpy(float), cmap="Blues", vmin=0, vmax=1, aspect="auto")
         for (row, column), p in np.ndenumerate(matrix.to_numpy(float)) if size <= 21 else ():
             if p >= 0.005 or (size <= 9 and p >= 0):
-                ink, points = ink_on(image.cmap(p)), 7.5 if size <= 7 else 6.5
+                ink = ink_on(image.cmap(p))
+                points = 7.5 if size <= 7 else 6.5
                 axes.text(
                     column, row, probability(p), size=points, color=ink, in_layout=False, **CENTRED
                 )

@@ -51,8 +51,10 @@ def deal_folds(
 ) -> NDArray[np.float64]:
     """(n_folds, n) each row's weight in folds that hold equally many whole ``Units``."""
     units = Units.of(weights, groups)
-    left, folds = units.copies, np.empty((n_folds, len(weights)))
+    left = units.copies
+    folds = np.empty((n_folds, len(weights)))
     for fold in range(n_folds):
         drawn = rng.multivariate_hypergeometric(left, left.sum() // (n_folds - fold))
-        folds[fold], left = units.weights(drawn), left - drawn
+        folds[fold] = units.weights(drawn)
+        left = left - drawn
     return folds

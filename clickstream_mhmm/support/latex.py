@@ -12,7 +12,10 @@ from .frames import as_text, flattened
 Lines = list[str]
 
 _PAGE_LINES, _PAGE_WIDTH = 40, 96  # in small type; the width is in characters
-_CELL_WIDTH, _LABEL_WIDTH, _NARROW_LABEL, _COLUMN_GAP = 44, 26, 16, 3
+_CELL_WIDTH = 44
+_LABEL_WIDTH = 26
+_NARROW_LABEL = 16
+_COLUMN_GAP = 3
 # The widths of cells and of the page that are tried, in turn, before a table is parted.
 _TIGHTER = (24, _PAGE_WIDTH), (12, _PAGE_WIDTH), (6, _PAGE_WIDTH), (6, 116)
 _LEAST_ROOM = 70  # beside wide row labels: smaller type is better than a split row of estimates
@@ -77,7 +80,8 @@ def _floats(frame: pd.DataFrame, caption: str, label: str) -> list[str]:
         ]
         return [" & ".join(line) + " \\\\\n" for line in zip_longest(*parts, fillvalue="")]
 
-    heading, floats = f"\\caption{{{_prose(caption)}}}", []
+    heading = f"\\caption{{{_prose(caption)}}}"
+    floats = []
     heading += f"\\label{{{re.sub(r'[^A-Za-z0-9_:.-]', '-', label)}}}" if label else ""
     heading += r"\smallskip"
     for block in blocks:
@@ -103,16 +107,19 @@ def _layout(
         return textwrap.wrap(text, min(most, max(cell_width, least)))
 
     cells = [list(starmap(wrap, enumerate(row))) for row in as_text(flat).to_numpy()]
-    widths, headers = [], []
+    widths = []
+    headers = []
     for column, name in enumerate(flat.columns):
         width = max((len(line) for row in cells for line in row[column]), default=0)
         word = max(map(len, name.split()), default=0)
         headers.append(textwrap.wrap(name, max(width, min(12, cell_width), min(word, 20))))
         widths.append(max([width, *map(len, headers[-1])]) + _COLUMN_GAP)
-    blocks, used = [list(range(n_labels))], 0
+    blocks = [list(range(n_labels))]
+    used = 0
     for column in range(n_labels, len(widths)):
         if used and used + widths[column] > max(_LEAST_ROOM, page_width - sum(widths[:n_labels])):
-            blocks, used = [*blocks, list(range(n_labels))], 0
+            blocks = [*blocks, list(range(n_labels))]
+            used = 0
         blocks[-1].append(column)
         used += widths[column]
     return cells, headers, blocks

@@ -47,7 +47,8 @@ class ResultsFolder:
     def __init__(self, path: str | Path, inputs: Iterable[Path] = ()):
         self.path = Path(path).expanduser()
         self.draft = self.path.absolute() / HIDDEN / "draft"
-        self._inputs, self._ledger = list(inputs), self.path / HIDDEN / "files.json"
+        self._inputs = list(inputs)
+        self._ledger = self.path / HIDDEN / "files.json"
         self._makers: dict[str, str] = {}
         self.files = self._read()
 

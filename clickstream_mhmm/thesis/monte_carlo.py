@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..models.fitting import ConvergenceWarning, fit_mhmm
-from ..models.mixture import MHMM
+from ..models.fit.fitting import ConvergenceWarning, fit_mhmm
+from ..models.mixture.model import MHMM
 from ..support.bundled import bundled
 from .resumable import run_resumably
 

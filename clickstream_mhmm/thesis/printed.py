@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..explore.rules import association_rules
-from ..models.mixture import Mixture
+from ..models.mixture.model import Mixture
 from ..sequences import Sequences
 from ..support.bundled import bundled_toml
 from .scoring import PRINTED_CRITERIA
@@ -44,7 +44,8 @@ def success_table(cells: pd.DataFrame) -> pd.DataFrame:
     cells = cells.dropna(subset="printed_success")
 
     def texts(column: str) -> pd.DataFrame:
-        rate, error = cells[column], cells[f"{column}_se"]
+        rate = cells[column]
+        error = cells[f"{column}_se"]
         best = rate.groupby(level=cells.index.names[:-1]).transform("max")
         star = np.where((rate == best) & (rate > 0), "*", "")
         return _by_criterion(rate.map("{:.2f}".format) + star + error.map(_in_brackets))
@@ -79,10 +80,12 @@ def rules_beside_printed(sessions: Sequences, found: pd.DataFrame, area: str) ->
     printed = pd.DataFrame(printed_results()["rules"][area], _MEASURES).T
     every = rules_table(association_rules(sessions, 1 / len(sessions), 0, consequent=area))
     rows = printed.index.append(pd.Index(rules_table(found).antecedent)).unique()
-    here, printed = every.set_index("antecedent").reindex(rows), printed.reindex(rows)
+    here = every.set_index("antecedent").reindex(rows)
+    printed = printed.reindex(rows)
     table = pd.DataFrame({"antecedent": rows, "consequent": area}, rows)
     for name in _MEASURES:
-        table[f"printed {name}"], table[name] = printed[name], here[name]
+        table[f"printed {name}"] = printed[name]
+        table[name] = here[name]
     return table.reset_index(drop=True)
 
 
@@ -98,7 +101,8 @@ def chains_beside_printed(model: Mixture, sessions: Sequences) -> pd.DataFrame:
     shares = np.average(model.predict_proba(sessions), 0, sessions.weights)
 
     def beside(chain: dict[str, Any], k: int) -> pd.DataFrame:
-        starts, moves = pd.Series(model.initial[k], model.symbols), model.tables(k).transition
+        starts = pd.Series(model.initial[k], model.symbols)
+        moves = model.tables(k).transition
         rows = {"share of sessions": (chain["share"], shares[k])}
         rows |= {f"start in {area}": (p, starts[area]) for area, p in chain["initial"].items()}
         for a, row in chain["transition"].items():

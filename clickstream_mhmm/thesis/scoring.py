@@ -77,7 +77,9 @@ def monte_carlo_rates(
 
     A criterion chooses among the nearest ten (``ten_…``), or among all candidates (``all_…``).
     """
-    fits, tables, by = fits[fits.search == BEST], [], [*by, "criterion"]
+    fits = fits[fits.search == BEST]
+    tables = []
+    by = [*by, "criterion"]
     for name, among in ("ten", fits[fits.nearest]), ("all", fits):
         chosen = choices(among, criteria).sort_values(by[:-1], kind="stable")
         tables.append(rates(chosen, by).add_prefix(f"{name}_"))

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ..models.criteria import CRITERIA
-from ..models.mixture import MMM, Mixture
-from ..models.selection import select_model
+from ..models.fit.selection import select_model
+from ..models.mixture.model import MMM, Mixture
 from ..sequences import Sequences
 from . import site_like
 from .resumable import Rows, run_resumably
@@ -80,7 +80,8 @@ class DataSet:
         rng = np.random.default_rng(
             [self.seed, list(TRUTHS).index(self.truth), self.n, self.number]
         )
-        n_pages, total = int(rng.integers(5, 21)), self.n + _NEW_SESSIONS
+        n_pages = int(rng.integers(5, 21))
+        total = self.n + _NEW_SESSIONS
         model = TRUTHS[self.truth](n_pages, rng)
         drawn = (
             random_sessions(model, total, rng)

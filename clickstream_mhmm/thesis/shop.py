@@ -31,7 +31,8 @@ def load_shop(*, scale: float = 1.0, seed: int = 2023) -> Loaded:
     """One timed visit per visitor, for ``scale`` times the paper's 22,527 visitors."""
     if not 0.01 <= scale <= MAX_SCALE:
         raise ValueError(f"The shop's scale lies between 0.01 and {MAX_SCALE}; got {scale!r}.")
-    printed, filled_in = read_values("printed"), read_values("filled_in")
+    printed = read_values("printed")
+    filled_in = read_values("filled_in")
     rng = np.random.default_rng(seed)
     seen = _pages_seen(printed, filled_in, scale, rng)
     views = _views(seen, printed, filled_in, scale, rng)
@@ -119,7 +120,8 @@ def _views(
     again = [values.get("again", 0.1) for values in filled_in["pages"].values()]
     weights = views * np.outer(patience, again)
     # The rule product → product fixes how many view that page more than once.
-    product, viewers = list(seen).index("product"), seen["product"].to_numpy()
+    product = list(seen).index("product")
+    viewers = seen["product"].to_numpy()
     twice = scale * _rule_counts(printed)["product", "product"]
     returns = _keenest(rng.random(len(seen)), viewers, twice)
     views[viewers, product] += returns

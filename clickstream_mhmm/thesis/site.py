@@ -49,7 +49,8 @@ def load_site(
     cluster_of = visits.sessions.covariates.groupby("client")["cluster"].first()
     cluster = site.modelled.covariates["client"].map(cluster_of).astype(np.int64).rename("cluster")
     sessions = site.sessions.with_covariates(site.sessions.covariates.drop(columns="client"))
-    names, in_print = profile_names(), [one["name"] for one in read_values("printed")["profile"]]
+    names = profile_names()
+    in_print = [one["name"] for one in read_values("printed")["profile"]]
     truth = Truth(true_model(), cluster, names, tuple(in_print.index(name) + 1 for name in names))
     return replace(site, sessions=sessions, truth=truth)
 
@@ -61,7 +62,8 @@ def cached_log(visits: Visits, cache_dir: Path) -> list[Path]:
     key.update(visits.times.tobytes() + visits.sessions.codes.tobytes())
     key.update(visits.sessions.covariates.to_csv().encode())
     folder = cache_dir / f"standin-{visits.scale:g}-{visits.seed}-{key.hexdigest()[:10]}"
-    files, checksums = sorted(folder.glob("u_ex*.log.gz")), folder / ".checksums"
+    files = sorted(folder.glob("u_ex*.log.gz"))
+    checksums = folder / ".checksums"
     if not (files and checksums.is_file() and checksums.read_bytes() == _checksums(files)):
         folder.mkdir(parents=True, exist_ok=True)
         # Each file arrives whole, since another notebook may be reading the same log.

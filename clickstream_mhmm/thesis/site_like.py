@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..models.mixture import MHMM, MMM, Mixture
-from ..models.sampling import RowSampler
+from ..models.mixture.model import MHMM, MMM, Mixture
+from ..models.mixture.sampling import RowSampler
 from ..sequences import Array, Sequences
 
 COVARIATES = {"device": ["PC", "mobile"], "region": ["north", "east", "south", "west"]}
@@ -19,7 +19,8 @@ def _peaked_rows(
     peaks: range | np.ndarray, width: int, heights: tuple[float, float], rng: np.random.Generator
 ) -> Array:
     rows = rng.gamma(0.5, size=(len(peaks), width)) + 1e-9
-    at_peak, height = (np.arange(len(peaks)), peaks), rng.uniform(*heights, len(peaks))
+    at_peak = (np.arange(len(peaks)), peaks)
+    height = rng.uniform(*heights, len(peaks))
     rows[at_peak] = 0
     rows *= ((1 - height) / rows.sum(axis=1))[:, None]
     rows[at_peak] = height

@@ -110,7 +110,8 @@ def plant_visits(scale: float = 1.0, seed: int = 2023) -> Visits:
     if not 0.001 <= scale <= MAX_SCALE:
         raise ValueError(f"scale must be from 0.001 to {MAX_SCALE} (1 is full size); got {scale}.")
     rng = np.random.default_rng(seed)
-    profiles, lengths = _profiles(), _lengths(scale, rng)
+    profiles = _profiles()
+    lengths = _lengths(scale, rng)
     shares = [profile.printed["share"] for profile in profiles]
     table = pd.DataFrame({"cluster": rng.choice(len(profiles), len(lengths), p=shares)})
     codes = np.empty(lengths.sum(), np.int32)
@@ -134,8 +135,10 @@ def plant_visits(scale: float = 1.0, seed: int = 2023) -> Visits:
 
 def _lengths(scale: float, rng: np.random.Generator) -> NDArray[np.int64]:
     """Single clicks, geometric lengths from 2 to 20, and a few longer, in the printed totals."""
-    printed, filled_in = read_values("printed"), read_values("filled_in")
-    n_long, long_mean = filled_in["long_sessions"], filled_in["long_session_clicks"]
+    printed = read_values("printed")
+    filled_in = read_values("filled_in")
+    n_long = filled_in["long_sessions"]
+    long_mean = filled_in["long_session_clicks"]
     n_modelled = printed["modelled_sessions"]
     n_single = printed["sessions"] - n_modelled - n_long
     mean = (printed["page_views"] - n_single - n_long * long_mean) / n_modelled
@@ -186,7 +189,8 @@ def draw_addresses(counts: dict[str, int], rng: np.random.Generator) -> dict[str
     found = _regions_of([f"{network}.128.1" for network in networks])
     addresses: dict[str, list[str]] = {}
     for region, count in sorted(counts.items()):
-        own, pool = np.array(networks)[found == region], dict[str, None]()
+        own = np.array(networks)[found == region]
+        pool = dict[str, None]()
         while len(pool) < count:
             hosts = rng.integers(1, 255, (count, 2)).tolist()
             picks = zip(rng.choice(own, count), hosts, strict=True)

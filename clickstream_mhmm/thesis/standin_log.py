@@ -100,8 +100,10 @@ def _lines(stamp: str, hit: _Hit) -> str:
 
 def _people(visits: Visits, pages: list[list[str]], rng: np.random.Generator) -> Iterator[_Hit]:
     sessions = visits.sessions
-    times, codes = visits.times.tolist(), sessions.codes.tolist()
-    picks, luck = rng.integers(1000, size=len(codes)).tolist(), rng.random(len(codes)).tolist()
+    times = visits.times.tolist()
+    codes = sessions.codes.tolist()
+    picks = rng.integers(1000, size=len(codes)).tolist()
+    luck = rng.random(len(codes)).tolist()
     people = sessions.covariates[["client", "device"]].to_numpy().tolist()
     agents: dict[str, str] = {}
     for (client, device), (first, end) in zip(people, pairwise(sessions.offsets), strict=True):
@@ -135,18 +137,25 @@ def _robots(visits: Visits, pages: list[str], rng: np.random.Generator) -> Itera
     for crawl in range(max(20, round(_CRAWLS_AT_FULL_SIZE * visits.scale))):
         session = rng.integers(len(people))
         start = int(visits.times[visits.sessions.offsets[session]])
-        client, disguise = f"2001:db8::{crawl + 1:x}:1", [_DISGUISES[crawl % len(_DISGUISES)]]
+        client = f"2001:db8::{crawl + 1:x}:1"
+        disguise = [_DISGUISES[crawl % len(_DISGUISES)]]
         paths = [pages[at] for at in rng.integers(len(pages), size=rng.integers(40, 80))]
         if crawl % 20 == 0:
-            agents, pause, paths = disguise, 30, ["/robots.txt", *paths]
+            agents = disguise
+            pause = 30
+            paths = ["/robots.txt", *paths]
         elif crawl % 20 == 1:
-            agents, pause = disguise, 1
+            agents = disguise
+            pause = 1
         elif crawl % 20 == 2:
-            agents, pause = _DISGUISES, 1
+            agents = _DISGUISES
+            pause = 1
         elif crawl % 20 == 4:
-            agents, pause = [_OLD_BROWSER], 20
+            agents = [_OLD_BROWSER]
+            pause = 20
         else:
-            agents, pause = [_CRAWLERS[crawl % len(_CRAWLERS)]], 20
+            agents = [_CRAWLERS[crawl % len(_CRAWLERS)]]
+            pause = 20
             client = people[session] if crawl % 20 == 3 else client
         for step, path in enumerate(paths):
             yield _Hit(start + step * pause, client, agents[step % len(agents)], path)

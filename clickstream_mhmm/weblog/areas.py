@@ -55,7 +55,8 @@ class AreaMap:
             return "" not in map(matcher, paths)
 
         area_of = {pattern: area for area, patterns in self.rules.items() for pattern in patterns}
-        idle, notes = list(filter(is_idle, area_of)), []
+        idle = list(filter(is_idle, area_of))
+        notes = []
         if idle:
             notes.append(
                 f"{NO_MATCH} {listed(idle, 5)}. A pattern must match a whole label, or a whole "
@@ -117,7 +118,8 @@ def read_area_rules(areas: Areas) -> AreaRules | str | None:
         return areas.rules
     source = "areas"
     if not isinstance(areas, Mapping):
-        source, saved = str(areas), rules_file(areas)
+        source = str(areas)
+        saved = rules_file(areas)
         if "areas" not in saved:
             return None
         areas = saved["areas"]

@@ -9,9 +9,11 @@ from .visitors import comparable_page
 
 AT_ONCE = timedelta(seconds=2)
 NEARLY_ALWAYS = 0.9
-LEAST_REQUESTS, LEAST_VISITORS = 5, 3
+LEAST_REQUESTS = 5
+LEAST_VISITORS = 3
 LEAST_PREFETCHED = 4
-LEAST_BEATS, SHORTEST_BEAT_SECONDS = 6, 5
+LEAST_BEATS = 6
+SHORTEST_BEAT_SECONDS = 5
 
 FRAME, PREFETCH, HEARTBEAT = REASONS = ("frame or automatic forward", "prefetch", "heartbeat")
 _TIME = pl.col("time")

@@ -32,7 +32,8 @@ _ASSET = rf"(?i)(?:\.|%2e)(?:{'|'.join(_ASSET_EXTENSIONS.split())})(?:$|[;#])"
 _PAGE_PART = r"(?i)\.(?:css|js|png|jpe?g|gif|svg|webp|avif|woff2?)$"
 _CALL = r"^/(?:\.well-known|_next|cdn-cgi|wp-json|socket\.io)/|[/_-]ajax(?:\.php|/|$)"
 
-_ASSET_REASON, NO_VISITOR = "asset or download", "no address, login or cookie"
+_ASSET_REASON = "asset or download"
+NO_VISITOR = "no address, login or cookie"
 _TESTS = {
     robots.ASKED: pl.col("path").str.contains(r"(?i)^/robots\.txt$"),
     "no request": pl.col("path").is_null(),
@@ -107,7 +108,8 @@ def screen(
 
 def _as_views(candidates: pl.DataFrame) -> pl.DataFrame:
     """Decoded requests with each page and host in one spelling, and their forwarded address."""
-    path, log_format = without_parameters(pl.col("path")), pl.col("format")
+    path = without_parameters(pl.col("path"))
+    log_format = pl.col("format")
     return candidates.with_columns(
         path=pl.when(log_format == "iis")
         .then(path.str.to_lowercase())

@@ -9,9 +9,11 @@ from urllib.parse import quote, unquote
 import polars as pl
 
 HOME = "Home"
-MAX_AREAS, MIN_SHARE = 11, 0.01
+MAX_AREAS = 11
+MIN_SHARE = 0.01
 # An area with more of the views than the first is divided; with the second, it is the whole site.
-DOMINANT, WHOLE_SITE = 2 / 3, 0.95
+DOMINANT = 2 / 3
+WHOLE_SITE = 0.95
 # Deeper in a URL stand names and tokens. What this many visitors share is nobody's own.
 MANY_VISITORS = 5
 _LANGUAGE = re.compile(r"[a-z]{2}([-_][a-zA-Z]{2,4})?")

@@ -94,7 +94,8 @@ def read_events(
     time_format : a strftime format, or one of s, ms, us, ns and excel.
     decimal, separator, header : where in doubt. ``header=False`` is one sequence per line.
     """
-    columns, rules = from_arguments(Columns, locals()), SessionRules(timeout, timezone=timezone)
+    columns = from_arguments(Columns, locals())
+    rules = SessionRules(timeout, timezone=timezone)
     found = table_sessions(source, columns, rules, areas, read_filters(keep, drop, areas))
     logging.getLogger("clickstream_mhmm").warning("\n".join(found.notes))
     return found.sessions
@@ -145,7 +146,8 @@ def table_sessions(
     if is_private and ids is not None and not (ids.dtype.kind == "i" and abs(ids).max() < 10**8):
         ids = None
     sessions = assemble(clicks.with_columns(symbol=symbols), attributes, weights, ids, channels)
-    notes, names = _notes(table, roles, columns), [one.name for one in asked]
+    notes = _notes(table, roles, columns)
+    names = [one.name for one in asked]
     return TableSessions(_with_whole_numbers(sessions), names, notes, area_map, _funnel(table))
 
 

@@ -67,7 +67,8 @@ def text_blocks(
     path: Path, size: int | None = None, advance: Callable[[int], object] = int
 ) -> Iterator[str]:
     """A plain or gzipped file as text; ``advance`` is told the bytes read from disk."""
-    chunks, ends_in_cr = _byte_blocks(path, size or BLOCK_BYTES, advance), None
+    chunks = _byte_blocks(path, size or BLOCK_BYTES, advance)
+    ends_in_cr = None
     for text in webencodings.iter_decode(chunks, "utf-8")[0]:
         if ends_in_cr is None:
             ends_in_cr = "\n" not in text and "\r" in text[:-1]

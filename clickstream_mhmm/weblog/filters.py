@@ -66,7 +66,8 @@ def _pairs(option: str, *given: Conditions) -> Iterator[tuple[str, str]]:
 
 def filter_reasons(frame: pl.DataFrame, filters: Sequence[Filter]) -> pl.Series:
     """The first filter that removes each row, or null, as an Enum of the filters' steps."""
-    steps, table = pl.Enum([one.step for one in filters]), frame_table(frame, "The input")
+    steps = pl.Enum([one.step for one in filters])
+    table = frame_table(frame, "The input")
     reasons = pl.Series("reason", dtype=steps).extend_constant(None, len(frame))
     for one in reversed(filters):
         reasons.scatter(one.removes(frame[table.column(one.column)]).arg_true(), one.step)

@@ -104,8 +104,10 @@ def log_sessions(
 
     The arguments are those of ``read_logs`` and ``sessionize``.
     """
-    source, arguments = _reusable(source), dict(locals())
-    rules, area_rules = from_arguments(SessionRules, locals()), read_area_rules(areas)
+    source = _reusable(source)
+    arguments = dict(locals())
+    rules = from_arguments(SessionRules, locals())
+    area_rules = read_area_rules(areas)
     filters = read_filters(keep, drop, areas)
 
     def finish(requests: pl.DataFrame) -> Screened:
@@ -259,7 +261,8 @@ def _describe(source: Source) -> str:
 
 def _usable_covariates(sessions: Sequences, names: Iterable[str]) -> tuple[list[str], list[str]]:
     """The covariates that vary among these sessions, and a sentence on each of the others."""
-    usable, notes = [], []
+    usable = []
+    notes = []
     for name in names:
         values = sessions.covariates[name].dropna().unique()
         if len(values) > 1:

@@ -7,7 +7,9 @@ import polars as pl
 
 from ..sequences import Sequences
 
-VISITOR_SHARE, TIMES_THE_MEAN, AGENT_SHARE = 0.02, 10, 0.2
+VISITOR_SHARE = 0.02
+TIMES_THE_MEAN = 10
+AGENT_SHARE = 0.2
 LEAST_ADDRESSES = 5  # an agent that fewer share could point to a person
 
 

@@ -12,11 +12,13 @@ def behind_proxies(views: pl.DataFrame) -> tuple[pl.Series, list[str]]:
 
     ``origin`` is the forwarded address, and ``has_port`` marks those that may be a backend's.
     """
-    clients, notes = views["client"].cast(pl.String), []
+    clients = views["client"].cast(pl.String)
+    notes = []
     rows = views.select(pl.col("client", "origin").cast(pl.String), "has_port").with_row_index()
     rows = rows.filter(pl.col("origin") != pl.col("client"))
     is_public = are_public(rows["origin"])
-    public, private = rows.filter(is_public), rows.filter(~is_public & ~rows["has_port"])
+    public = rows.filter(is_public)
+    private = rows.filter(~is_public & ~rows["has_port"])
     # A CDN's edges have public addresses. They show by forwarding most of the traffic.
     plain = public.filter(~pl.col("has_port"))["origin"]
     if len(plain) * 2 <= len(views) or plain.n_unique() == 1:

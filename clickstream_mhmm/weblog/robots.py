@@ -12,7 +12,8 @@ ROBOTS_TXT_REACH = timedelta(days=1)
 VISIT_PAUSE = timedelta(minutes=30)
 BURST_GAP = timedelta(seconds=3)
 BURST_AGENTS = 4
-HARDLY_EVER, ENOUGH_PAGES = 0.1, 10
+HARDLY_EVER = 0.1
+ENOUGH_PAGES = 10
 
 ASKED = "robot: asked for /robots.txt"
 REASONS = (
@@ -27,7 +28,8 @@ REASONS = (
 @cache
 def _crawler_regexes() -> tuple[str, str]:
     """CrawlerDetect's harmless words and robot names, for Polars, which has no look-ahead."""
-    harmless, names = list(providers.exclusions.data), []
+    harmless = list(providers.exclusions.data)
+    names = []
     for name in providers.crawlers.data:
         if unless := re.fullmatch(r"(\w+)\(\?!(\w+)\)", name):
             harmless.append(unless[1] + unless[2])

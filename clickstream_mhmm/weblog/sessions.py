@@ -126,10 +126,12 @@ def _as_frame(views: pd.DataFrame) -> pl.DataFrame:
         raise TypeError("Expected a table of page views. Call page_views on the log first.")
     has_fields = isinstance(views, pd.DataFrame) and set(SCHEMA) <= set(views.columns)
     if has_fields and pd.api.types.is_datetime64_any_dtype(views["time"]):
-        frame, n_rejected = as_polars(views), 0
+        frame = as_polars(views)
+        n_rejected = 0
     else:  # a table of the user's own, whose columns and times have yet to be recognised
         log = read_logs(views)
-        frame, n_rejected = as_polars(log.requests), len(log.rejected)
+        frame = as_polars(log.requests)
+        n_rejected = len(log.rejected)
     is_lacking = IS_ANONYMOUS | _TIME.is_null() | pl.col("path").is_null()
     if lacking := n_rejected + len(frame.filter(is_lacking)):
         raise ValueError(
@@ -152,13 +154,15 @@ def _session_starts(views: pl.DataFrame, rules: SessionRules) -> pl.Series:
     if rules.max_duration is None and not rules.by_referrer:
         return found
     # These two rules depend on where the session began, so they cannot be vectorised.
-    is_start, first = found.to_list(), 0
+    is_start = found.to_list()
+    first = 0
     times = views["time"].dt.epoch("us").to_list()
     sources = referring_views(views).tolist() if rules.by_referrer else range(len(views))
     longest = np.inf if rules.max_duration is None else rules.max_duration * 1e6
     for row, source in enumerate(sources):
         if is_start[row] or source < first or times[row] - times[first] > longest:
-            is_start[row], first = True, row
+            is_start[row] = True
+            first = row
     return pl.Series(is_start)
 
 

@@ -21,7 +21,8 @@ def with_visitors(views: pl.DataFrame, visitor: str) -> pl.DataFrame:
             root = further
         views = views.with_columns(visitor=root)
     elif visitor not in ("agent", "address"):
-        identity, time = pl.col("identity"), pl.col("time")
+        identity = pl.col("identity")
+        time = pl.col("time")
         if views["identity"].null_count() == len(views):
             raise ValueError(
                 f"No page view has a {visitor}. Check the log, or use visitor='agent'."

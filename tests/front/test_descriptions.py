@@ -3,7 +3,11 @@ import pytest
 
 from clickstream_mhmm import Sequences
 from clickstream_mhmm.models import MHMM
-from clickstream_mhmm.models.profiles import describe_profiles, profiles_of, visitor_findings
+from clickstream_mhmm.models.profiles.describing import (
+    describe_profiles,
+    profiles_of,
+    visitor_findings,
+)
 
 # Cluster 0 sees only a and b, and cluster 1 only c, so that every share can be counted.
 MODEL = MHMM(

@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 import clickstream_mhmm as cm
-from clickstream_mhmm.models import reliability
-from clickstream_mhmm.notebook import Analysis, report, sessions_to_fit
+from clickstream_mhmm.models.fit import reliability
+from clickstream_mhmm.notebook import Analysis, sessions_to_fit
+from clickstream_mhmm.notebook.site import report
 from clickstream_mhmm.weblog.loading import Loaded
 
 AGENT = "Mozilla/5.0 (X11; Linux x86_64; rv:{0}.0) Gecko/20100101 Firefox/{0}.0"

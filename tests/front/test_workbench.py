@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from clickstream_mhmm import fit_mhmm, models
-from clickstream_mhmm.notebook.workbench import FAMILIES, Workbench
+from clickstream_mhmm.notebook.site.workbench import FAMILIES, Workbench
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import clickstream_mhmm as cm
-from clickstream_mhmm.models import growth
 from clickstream_mhmm.models.criteria import plausible_clusters
+from clickstream_mhmm.models.fit import growth
 from clickstream_mhmm.models.validation import split_sessions
 from clickstream_mhmm.thesis.site_like import random_model, random_sessions, second_order_sessions
 

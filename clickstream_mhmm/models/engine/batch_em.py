@@ -73,7 +73,8 @@ class BatchEM(Packing):
     @cached_property
     def work_per_step(self) -> int:
         """Roughly, the vector operations of one iteration."""
-        forest, structure = self.corpus.forest, self.structure
+        forest = self.corpus.forest
+        structure = self.structure
         work = self.size * 20 + len(structure) * len(forest.case_weight) * 4
         work += len(forest.nodes) * sum(s * s + 4 for s in structure)
         work += len(self.corpus.tokens.terms) * sum(structure) * 2
@@ -81,8 +82,11 @@ class BatchEM(Packing):
 
     def advance(self, starts: Starts, rows: NDArray[Any], options: em.RunOptions) -> Buffers:
         """Run the kernel on up to WIDTH of the starts, in place."""
-        corpus, n_clusters, most = self.corpus, len(self.structure), max(self.structure)
-        widest, n_patterns = corpus.forest.widest, len(corpus.patterns.sessions)
+        corpus = self.corpus
+        n_clusters = len(self.structure)
+        most = max(self.structure)
+        widest = corpus.forest.widest
+        n_patterns = len(corpus.patterns.sessions)
         work = Buffers(
             zeros(sum(self.structure) * widest),
             zeros(n_clusters, widest),
@@ -96,7 +100,8 @@ class BatchEM(Packing):
         )
         spare = max(self.size, (self.size - self.n_probabilities + 1) ** 2)
         lanes = np.resize(rows, WIDTH)
-        vectors, numbers = zeros(em.N_VECTORS, self.size), starts.numbers[lanes].T.copy()
+        vectors = zeros(em.N_VECTORS, self.size)
+        numbers = starts.numbers[lanes].T.copy()
         vectors[:] = starts.vectors[lanes].transpose(1, 2, 0)
         scratch = zeros(2 + 2 * self.size + spare)
         em.advance(
@@ -164,11 +169,13 @@ class BatchEM(Packing):
 
     def _entropy_of_back(self, work: Buffers) -> float:
         """The doubt whether a return came by the Back button, which is no part of the path."""
-        tokens, total = self.corpus.tokens, 0.0
+        tokens = self.corpus.tokens
+        total = 0.0
         for k, s in enumerate(self.structure if tokens.back.groups else ()):
             own = work.tables[:, self.places.tables[k] : self.places.tables[k + 1], 0]
             values, slopes = own.reshape(2, -1, s)[:, 1 + s :]
-            returning, back = values[tokens.returns], values[tokens.back.first + 1]
+            returning = values[tokens.returns]
+            back = values[tokens.back.first + 1]
             for part in back, returning - back:
                 total += _surprise(slopes[tokens.returns] * part, part / returning.clip(1e-300))
         return total

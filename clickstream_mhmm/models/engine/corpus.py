@@ -65,7 +65,8 @@ class Corpus:
         in_logarithms: bool = False,
     ) -> None:
         self.family = family
-        self._offsets, self._in_logarithms = sessions.offsets.copy(), in_logarithms
+        self._offsets = sessions.offsets.copy()
+        self._in_logarithms = in_logarithms
         self._set_design(pattern, matrix, sessions.weights)
         key = family, every_step, in_logarithms, hash(pattern.tobytes())
         index = _indexes.get(sessions)
@@ -76,7 +77,9 @@ class Corpus:
 
     def _set_design(self, pattern: NDArray[np.int64], matrix: Array, weights: Array) -> None:
         rows, columns = np.nonzero(matrix)
-        self.pattern, self.matrix, self.weights = pattern, matrix, weights
+        self.pattern = pattern
+        self.matrix = matrix
+        self.weights = weights
         # Not a dot product: BLAS would leave a thread spinning on a core that EM needs.
         self.n_clicks = float((weights * np.diff(self._offsets)).sum())
         self.patterns = SparseDesign(
@@ -96,7 +99,8 @@ class Corpus:
 
     def reweighted(self, weights: Array) -> Self:
         """Other weights, most often of a sample. Parameters lie as before, so starts carry over."""
-        other, pattern = copy(self), np.zeros_like(self.pattern)
+        other = copy(self)
+        pattern = np.zeros_like(self.pattern)
         vars(other).pop("without_outliers", None)
         used, pattern[weights > 0] = np.unique(self.pattern[weights > 0], return_inverse=True)
         other._set_design(pattern, self.matrix[used], read_only(weights))
@@ -125,11 +129,13 @@ class Corpus:
 
     def pack(self, given: ModelCluster) -> Cluster:
         """A model's cluster as the kernel takes it."""
-        tokens, (initial, transition, pages) = self.tokens, given[:3]
+        tokens = self.tokens
+        (initial, transition, pages) = given[:3]
         if not self.family.hidden:
             steps = np.append(transition, initial)
             pages = np.bincount(tokens.step_row.ravel(), steps).astype(float)
-            initial, transition = np.ones(1), np.ones((1, 1))
+            initial = np.ones(1)
+            transition = np.ones((1, 1))
         emission = np.ones((len(initial), tokens.one))
         emission[:, tokens.pages.rows] = pages
         if given.back is not None:
@@ -143,12 +149,16 @@ class Corpus:
 
     def unpack(self, cluster: Cluster) -> ModelCluster:
         """The reverse of ``pack``."""
-        tokens, family, (initial, transition, table) = self.tokens, self.family, cluster
+        tokens = self.tokens
+        family = self.family
+        (initial, transition, table) = cluster
         pages = table[:, tokens.pages.rows]
         if not family.hidden:
             steps = (pages[0] / np.bincount(tokens.step_row.ravel()))[tokens.step_row]
             steps = np.where(pages[0, tokens.step_row] >= FLOOR, steps.clip(FLOOR), steps)
-            initial, transition, pages = steps[-1], steps[:-1], np.eye(tokens.n_symbols)
+            initial = steps[-1]
+            transition = steps[:-1]
+            pages = np.eye(tokens.n_symbols)
         back = float(table[0, tokens.back.rows][1]) if family.back else None
         extras = [table[:, part.rows].reshape(-1, part.width) for part in tokens.extras]
         if not family.stay_unit:

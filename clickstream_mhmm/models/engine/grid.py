@@ -45,7 +45,8 @@ class _Job(Job):
 
     def overtake(self) -> Leaderboard:
         assert self.nested
-        search, (structure, point) = self.search(), self.nested
+        search = self.search()
+        (structure, point) = self.nested
         exact = search.embedded(BatchEM(self.corpus, structure), point)
         fresh = search.race(search.moved_starts(self.sources, search.field // 2))
         return search.finish(exact) | search.polish(fresh) | self.board
@@ -63,8 +64,11 @@ class Grid:
         executor: Any,
         bar: Any,
     ) -> None:
-        self.corpus, self.settings, self.rng = corpus, settings, rng
-        self.executor, self.bar = executor, bar
+        self.corpus = corpus
+        self.settings = settings
+        self.rng = rng
+        self.executor = executor
+        self.bar = bar
         self.structures = sorted(structures, key=lambda s: (sum(s), s))
         self.batches = {s: BatchEM(corpus, s, settings.prior) for s in self.structures}
         inside = {s: {t for t in self.structures if _nested(t, s)} for s in self.structures}
@@ -77,7 +81,8 @@ class Grid:
 
     def _job(self, structure: Structure, neighbours: Sequence[Structure] = (), **more: Any) -> _Job:
         sources = [self.board[s].counts(self.batches[s]) for s in neighbours]
-        rng, board = self.rng.spawn(1)[0], self.board.get(structure)
+        rng = self.rng.spawn(1)[0]
+        board = self.board.get(structure)
         return _Job(self.corpus, structure, self.settings, rng, board, sources, **more)
 
     def _do(

@@ -19,7 +19,8 @@ def _n_states(cluster: Cluster) -> int:
 def _side_by_side(a: Cluster, b: Cluster) -> Cluster:
     n = _n_states(a)
     transition = np.zeros((n + _n_states(b),) * 2)
-    transition[:n, :n], transition[n:, n:] = a.transition, b.transition
+    transition[:n, :n] = a.transition
+    transition[n:, n:] = b.transition
     initial = np.concatenate([a.initial, b.initial])
     return Cluster(initial, transition, np.concatenate([a.emission, b.emission]))
 
@@ -39,7 +40,8 @@ class Mover:
     """Proposes clusters of counts for a structure, from those of a fit of any structure."""
 
     def __init__(self, token_shares: Array, rng: np.random.Generator) -> None:
-        self.token_shares, self.rng = token_shares, rng
+        self.token_shares = token_shares
+        self.rng = rng
 
     def _pick(self, weights: Sequence[float] | Array) -> int:
         cumulative = np.cumsum(np.add(weights, 1e-12))
@@ -163,7 +165,8 @@ class Mover:
 
     def propose(self, source: Sequence[Cluster], structure: Structure) -> tuple[list[Cluster], str]:
         """Clusters in the order and sizes of ``structure``, and the name of the move."""
-        clusters, name = list(source), "from another size"
+        clusters = list(source)
+        name = "from another size"
         if sorted(map(_n_states, clusters)) == sorted(structure):
             moves: dict[str, Callable[[list[Cluster]], None]] = {
                 "merge and split clusters": self._regroup,

@@ -48,7 +48,9 @@ class Observations(NamedTuple):
 
 def observe(sessions: Sequences, family: Family, finished: bool = True) -> Observations:
     """Unless the sessions are ``finished``, nobody knows whether their last click is an exit."""
-    codes, extras, widths = sessions.codes, [], []
+    codes = sessions.codes
+    extras = []
+    widths = []
     back = np.full(len(codes), NO_BACK, np.int8)
     if family.back:
         known = (codes[2:] != MISSING) & (codes[:-2] != MISSING)

@@ -30,7 +30,9 @@ class Packing:
     """Where each parameter lies, and which ones sum to 1."""
 
     def __init__(self, corpus: Corpus, structure: Structure, prior: Prior | None = None) -> None:
-        self.corpus, self.structure, self.prior = corpus, structure, prior or Prior()
+        self.corpus = corpus
+        self.structure = structure
+        self.prior = prior or Prior()
         self.blocks = np.cumsum([0, *(s * (1 + s + corpus.tokens.one) for s in structure)])
         self.n_probabilities = int(self.blocks[-1])
         self.size = self.n_probabilities + len(structure) * corpus.patterns.n_columns
@@ -59,8 +61,10 @@ class Packing:
 
     def _table_rows(self) -> tuple[NDArray[np.int64], Array]:
         """For each row of a table: the first of those that it sums to 1 with; its pseudocount."""
-        tokens, prior = self.corpus.tokens, self.prior
-        leader, pseudocounts = np.zeros(tokens.one, np.int64), np.zeros(tokens.one)
+        tokens = self.corpus.tokens
+        prior = self.prior
+        leader = np.zeros(tokens.one, np.int64)
+        pseudocounts = np.zeros(tokens.one)
         for part in tokens.pages, tokens.back, *tokens.extras:
             leader[part.rows] = np.arange(tokens.one)[part.rows][:: part.width].repeat(part.width)
         for part in tokens.pages, *tokens.extras[: -1 if tokens.stays.groups else None]:
@@ -68,19 +72,22 @@ class Packing:
         if not self.corpus.family.hidden:
             steps = tokens.step_row
             leader[steps] = steps.min(axis=1, keepdims=True)
-            pseudocounts[steps[:-1]], pseudocounts[steps[-1]] = (
-                prior.transition - 1,
-                prior.initial - 1,
-            )
+            pseudocounts[steps[:-1]] = prior.transition - 1
+            pseudocounts[steps[-1]] = prior.initial - 1
             pseudocounts[tokens.pages.rows] *= np.bincount(steps.ravel())
         return leader, pseudocounts
 
     @cached_property
     def places(self) -> em.ParameterMap:
-        tokens, size, unit = self.corpus.tokens, self.n_probabilities, self.corpus.family.stay_unit
+        tokens = self.corpus.tokens
+        size = self.n_probabilities
+        unit = self.corpus.family.stay_unit
         # A row of probabilities is numbered by its first entry.
-        rows, pseudocounts = np.arange(size, dtype=np.uint32), np.zeros(size)
-        (leader, in_table), backs, stays = self._table_rows(), [], []
+        rows = np.arange(size, dtype=np.uint32)
+        pseudocounts = np.zeros(size)
+        (leader, in_table) = self._table_rows()
+        backs = []
+        stays = []
         for row, extra in zip(self.split(rows), self.split(pseudocounts), strict=True):
             if tokens.back.groups:
                 backs.append(row.emission[0, tokens.back.first])
@@ -88,14 +95,16 @@ class Packing:
                 shapes = row.emission[:, tokens.stays.rows][:, ::2]
                 chances = row.emission[:, tokens.extras[-1].rows][:, :: tokens.extras[-1].width]
                 stays += [(*at, len(shapes)) for at in zip(shapes.flat, chances.flat, strict=True)]
-            row.initial[:], row.transition[:] = row.initial[0], row.transition[:, :1]
+            row.initial[:] = row.initial[0]
+            row.transition[:] = row.transition[:, :1]
             row.emission[:] = row.emission[:, leader]
             row.emission[:, tokens.stays.rows] = size
             extra.emission[:] = in_table
             if self.corpus.family.hidden:
                 extra.initial[:] = self.prior.initial - 1
                 extra.transition[:] = self.prior.transition - 1
-        stay_places, floors = np.array(stays, np.int64).reshape(-1, 3), np.full(size, FLOOR)
+        stay_places = np.array(stays, np.int64).reshape(-1, 3)
+        floors = np.full(size, FLOOR)
         floors[stay_places[:, 0] + SPREAD * stay_places[:, 2]] = LEAST_SPREAD
         return em.ParameterMap(
             np.array(self.structure),
@@ -130,7 +139,8 @@ class Packing:
 
     def normalised(self, vectors: Array) -> Array:
         """(n, size) vectors whose rows sum to 1, in place."""
-        end, totals = self.n_probabilities, self.row_totals(self.tied(vectors))
+        end = self.n_probabilities
+        totals = self.row_totals(self.tied(vectors))
         np.divide(vectors[:, :end], totals, vectors[:, :end], where=self.is_count[:end])
         return vectors
 

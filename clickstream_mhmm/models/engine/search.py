@@ -29,8 +29,12 @@ AGREEMENT = 1.0  # nats from the best within which a start counts as having reac
 
 _FIELD, _FIELD_CELLS = 4 * WIDTH, 4_000_000  # the most starts, and parameters, in a race
 _HEAT, _FINAL, _RACE_TOL = 12, 50, 1e-7  # iterations for all of a field, and for its best WIDTH
-_LAP, _LAPS_AHEAD, _LONGEST_RACE = 10, 5, 150
-_PATIENCE, _MOST_ROUNDS, _PROGRESS = 3, 25, 0.1
+_LAP = 10
+_LAPS_AHEAD = 5
+_LONGEST_RACE = 150
+_PATIENCE = 3
+_MOST_ROUNDS = 25
+_PROGRESS = 0.1
 _OPENING = 0.03  # the share of flat probability in a start; EM is slow to leave a boundary
 
 
@@ -110,8 +114,11 @@ class Search:
         allowed: Array | float = 1.0,
         bar: Any = None,
     ) -> None:
-        self.batch, self.settings = BatchEM(corpus, structure, settings.prior), settings
-        self.mover, self.allowed, self.bar = Mover(corpus.tokens.shares, rng), allowed, bar
+        self.batch = BatchEM(corpus, structure, settings.prior)
+        self.settings = settings
+        self.mover = Mover(corpus.tokens.shares, rng)
+        self.allowed = allowed
+        self.bar = bar
         self.field = max(WIDTH // 2, min(_FIELD, _FIELD_CELLS // self.batch.size))
 
     def _starts(self, proposals: Sequence[tuple[list[Cluster], str]]) -> Starts:
@@ -135,7 +142,8 @@ class Search:
         return Starts.at(points, [origin for _, origin in proposals])
 
     def random_starts(self, n: int) -> Starts:
-        structure, draw = self.batch.structure, self.mover.random_cluster
+        structure = self.batch.structure
+        draw = self.mover.random_cluster
         proposals = [[draw(s, 1.0) for s in structure] for _ in range(n)]
         if max(structure) == 1:
             # Chains that start far apart split long sessions at once, by chance, and for good.
@@ -145,7 +153,8 @@ class Search:
 
     def moved_starts(self, sources: Sequence[list[Cluster]], n: int) -> Starts:
         """Rearrangements of other fits' expected counts, which take turns."""
-        structure, propose = self.batch.structure, self.mover.propose
+        structure = self.batch.structure
+        propose = self.mover.propose
         return self._starts([propose(sources[i % len(sources)], structure) for i in range(n)])
 
     def resumed_starts(self, sources: Sequence[list[Cluster]]) -> Starts:
@@ -153,7 +162,8 @@ class Search:
         return self._starts([(clusters, "carried over") for clusters in sources])
 
     def _run(self, starts: Starts, max_iter: int, tol: float) -> Starts:
-        max_iter, accelerate = min(max_iter, self.settings.max_iter), self.settings.accelerate
+        max_iter = min(max_iter, self.settings.max_iter)
+        accelerate = self.settings.accelerate
         return self.batch.run(starts, max_iter, tol, accelerate, self.bar)
 
     def race(self, starts: Starts) -> Leaderboard:
@@ -168,7 +178,8 @@ class Search:
         """
         board = Leaderboard.among(self._run(starts, _HEAT, self.settings.tol))
         for max_iter in range(_HEAT + _LAP, _LONGEST_RACE, _LAP):
-            before, leaders = board.objective, self._run(board.leaders, max_iter, self.settings.tol)
+            before = board.objective
+            leaders = self._run(board.leaders, max_iter, self.settings.tol)
             board = Leaderboard.among(leaders, board.dropped)
             gain = board.objective - before
             if gain < least_gain * _LAP or board.objective + _LAPS_AHEAD * gain < needed:
@@ -186,7 +197,8 @@ class Search:
 
     def _branch(self, structure: Structure | None = None) -> Search:
         """A search with its own random stream, so that threads cannot change the result."""
-        rng, allowed = self.mover.rng.spawn(1)[0], 1.0 if structure else self.allowed
+        rng = self.mover.rng.spawn(1)[0]
+        allowed = 1.0 if structure else self.allowed
         structure = structure or self.batch.structure
         return Search(self.batch.corpus, structure, self.settings, rng, allowed, self.bar)
 
@@ -206,14 +218,16 @@ class Search:
         """The full search, from what has been found so far or from random starts."""
         if self.batch.structure == (1,):
             return self.polish(board) if board else self.finish(self.random_starts(1))
-        board, idle = board or self.race(self.random_starts(2 * self.field)), 0
+        board = board or self.race(self.random_starts(2 * self.field))
+        idle = 0
         for _ in range(_MOST_ROUNDS):
             jobs = [
                 partial(self._branch()._rearrange, board),
                 partial(self._branch()._detour, board),
             ]
             first, second = in_parallel(call, jobs)
-            before, board = board.objective, board | first | second
+            before = board.objective
+            board = board | first | second
             idle = 0 if board.objective > before + _PROGRESS else idle + 1
             if idle == _PATIENCE:
                 break
@@ -225,7 +239,8 @@ class Search:
 
     def embedded(self, smaller: BatchEM, point: Array) -> Starts:
         """The fit of a nested structure as a start with the same likelihood; both are sorted."""
-        batch, clusters = self.batch, smaller.split(point)
+        batch = self.batch
+        clusters = smaller.split(point)
         n_new = len(batch.structure) - len(clusters)
         # New states and clusters copy old ones, but are next to never reached.
         vector = np.full(batch.size, FLOOR)
@@ -237,7 +252,8 @@ class Search:
             kept = cluster.keeping(np.arange(s))
             views.initial[:s], views.transition[:s, :s], views.emission[:s] = kept
         gamma = batch.gamma(vector)
-        gamma[n_new:], gamma[:n_new] = smaller.gamma(point), smaller.gamma(point)[0]
+        gamma[n_new:] = smaller.gamma(point)
+        gamma[:n_new] = smaller.gamma(point)[0]
         gamma[:n_new, 0] += np.log(FLOOR)
         return Starts.at(batch.normalised(vector[None]), "smaller model")
 

@@ -67,16 +67,21 @@ class Tokens:
 
     def __init__(self, sessions: Sequences, family: Family, every_step: bool = False) -> None:
         self.n_symbols = n = len(sessions.symbols)
-        self._seen, page = observe(sessions, family), sessions.codes
-        self.n_rows, groups = 0, 1 if family.hidden else n
+        self._seen = observe(sessions, family)
+        page = sessions.codes
+        self.n_rows = 0
+        groups = 1 if family.hidden else n
         self.has_gaps = not family.hidden and bool((page == MISSING).any())
         if family.hidden:
-            self.pages, base, group = self._part(1, n), page, np.zeros(1, np.int32)
+            self.pages = self._part(1, n)
+            base = page
+            group = np.zeros(1, np.int32)
         else:
             last = np.roll(page, 1)
             last[sessions.offsets[:-1]] = n
             self.step_row = _step_rows(last, page, n, every_step or self.has_gaps)
-            self.pages, group = self._part(1, self.step_row.max() + 1), page
+            self.pages = self._part(1, self.step_row.max() + 1)
+            group = page
             base = np.where(
                 (last == MISSING) | (page == MISSING), MISSING, self.step_row[last, page]
             )
@@ -84,7 +89,8 @@ class Tokens:
         self.extras = [self._part(groups, width) for width in self._seen.widths]
         self.stays = self._part(groups if family.stay_unit else 0, 2)
         self.one = self._part(1, 1).first
-        self._terms, self.returns = [np.empty((0, 3), np.uint32)], np.empty(0, np.int64)
+        self._terms = [np.empty((0, 3), np.uint32)]
+        self.returns = np.empty(0, np.int64)
 
         leaves = [np.where(base == MISSING, self.one, base), *self._extra_rows(group, slice(None))]
         token = leaves[0]
@@ -96,7 +102,8 @@ class Tokens:
             self._bridge_gaps(sessions, last, token)
         for rows in leaves[1 : 1 + len(self.extras)]:
             token = self._product(token, rows)
-        self.of_click, self.terms = token.astype(np.int32), np.concatenate(self._terms)
+        self.of_click = token.astype(np.int32)
+        self.terms = np.concatenate(self._terms)
         self.shares = _shares(sessions, leaves, self.one)
         del self._seen, self._terms
 
@@ -130,19 +137,23 @@ class Tokens:
         return out
 
     def _product(self, left: Rows, right: Rows) -> Rows:
-        out, needed = np.where(left == self.one, right, left), left != self.one
+        out = np.where(left == self.one, right, left)
+        needed = left != self.one
         needed &= right != self.one
-        left, right = left[needed], right[needed]
+        left = left[needed]
+        right = right[needed]
         position, which = distinct(left, right)
         out[needed] = self._sums(left[position, None], right[position, None])[which]
         return out
 
     def _with_back(self, rows: Rows, marks: NDArray[Any]) -> Rows:
-        onward, back = self.back.first, self.back.first + 1
+        onward = self.back.first
+        back = self.back.first + 1
         rows = self._product(rows, np.where(marks == NO_BACK, self.one, onward))
         found, which = np.unique(rows[marks == RETURN], return_inverse=True)
         mixed = self._sums(np.column_stack([found, np.full(len(found), back)]), self.one)
-        rows[marks == RETURN], self.returns = mixed[which], np.append(self.returns, mixed)
+        rows[marks == RETURN] = mixed[which]
+        self.returns = np.append(self.returns, mixed)
         return rows
 
     def _bridge_gaps(self, sessions: Sequences, last: Rows, token: Rows) -> None:
@@ -150,23 +161,29 @@ class Tokens:
 
         All runs advance together, and ``reach[which]`` is each one's α at its current click.
         """
-        page, pages = sessions.codes, np.arange(self.n_symbols)
+        page = sessions.codes
+        pages = np.arange(self.n_symbols)
         is_end = np.zeros(len(page), bool)
         is_end[sessions.offsets[1:] - 1] = True
         click = np.flatnonzero((page == MISSING) & (last != MISSING))
-        reach, which, moves = self.step_row, last[click], self.step_row[:-1].T
+        reach = self.step_row
+        which = last[click]
+        moves = self.step_row[:-1].T
         while len(click):
             position, kind = distinct(which, *(codes[click] for codes in self._seen.extras))
-            reach, which = reach[which[position]], kind
+            reach = reach[which[position]]
+            which = kind
             for rows in self._extra_rows(pages, click[position, None]):
                 reach = self._product(reach, rows)
             ends = is_end[click]
             position, kind = distinct(which[ends])
             token[click[ends]] = self._sums(reach[which[ends][position]], self.one)[kind]
-            click, which = click[~ends] + 1, which[~ends]
+            click = click[~ends] + 1
+            which = which[~ends]
 
             lands = page[click] != MISSING
-            target, marks = page[click[lands]], self._seen.back[click[lands]]
+            target = page[click[lands]]
+            marks = self._seen.back[click[lands]]
             position, kind = distinct(which[lands], target, marks)
             arrivals = moves[target[position]]
             if self.back.groups:
@@ -175,7 +192,8 @@ class Tokens:
 
             position, kind = distinct(which[~lands])
             reach = self._sums(reach[which[~lands][position], None], moves)
-            click, which = click[~lands], kind
+            click = click[~lands]
+            which = kind
 
 
 def _step_rows(last: Rows, page: Rows, n: int, every_step: bool) -> Rows:

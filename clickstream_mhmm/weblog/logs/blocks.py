@@ -87,7 +87,9 @@ def log_jobs(
 ) -> Iterator[Callable[[], Block]]:
     """The parsing of each block. Small files, which clouds write by the thousand, share one."""
     formats = (compile_format(reading.log_format),) if reading.log_format else KNOWN_FORMATS
-    batch, offset, likely = _Batch(), 0, formats
+    batch = _Batch()
+    offset = 0
+    likely = formats
     for file in paths:
         before = offset
         for lines, starts in _file_blocks(file, before, likely, advance):
@@ -111,7 +113,9 @@ def _file_blocks(
 ) -> Iterator[tuple[pl.DataFrame, dict[int, LogFormat | None]]]:
     """Numbered lines and their formats. What a block must know of earlier ones is settled here."""
     log_format: LogFormat | None = None
-    is_custom, n_unknown, longest = len(formats) == 1, 0, 0
+    is_custom = len(formats) == 1
+    n_unknown = 0
+    longest = 0
     for block in line_blocks(file, advance):
         lines = _numbered(block, offset + 1)
         changes = {} if is_custom else _headers(lines, log_format, file)
@@ -172,7 +176,8 @@ def _requests(lines: pl.DataFrame, log_format: LogFormat | None, reading: Readin
 
 def _parse(batch: _Batch, others: _Formats, reading: Reading) -> Block:
     """Parse each line under the format in force."""
-    lines, starts = pl.concat(batch.lines, rechunk=True), batch.starts
+    lines = pl.concat(batch.lines, rechunk=True)
+    starts = batch.starts
     n_lines = len(lines)
     lines = lines.filter(~TEXT.str.contains("^(?:#|[ \t]*$)"))
     is_short = TEXT.str.len_bytes() <= MAX_LINE_BYTES

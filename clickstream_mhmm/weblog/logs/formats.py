@@ -168,7 +168,8 @@ def compile_format(log_format: str, name: str = "custom") -> FormatString:
             f"The log format {log_format!r} needs a time (%t) and a request (%r or %U). "
             "Copy the LogFormat or log_format line from the server's configuration."
         )
-    pattern, pieces = "", [""]
+    pattern = ""
+    pieces = [""]
     for at, (_, argument, letter, literal) in enumerate(tokens):
         if literal:
             escaped = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", literal)
@@ -179,7 +180,8 @@ def compile_format(log_format: str, name: str = "custom") -> FormatString:
         if len(pieces) % 2 == 0:
             is_alone = [token[3] for token in tokens[at - 1 : at + 2]] == ['"', "", '"']
             if is_alone and letter not in "rtq":  # between quotes, any value may be empty
-                plain, tolerant = _ANY, None
+                plain = _ANY
+                tolerant = None
             tolerant = tolerant or (_QUOTED if plain == _ANY else None)
         group = f"(?P<{fields[at]}>{{}})" if at in fields else "(?:{})"
         group = _SURROUNDED.get(f"{{{argument}}}{letter}" if argument else letter, "{}").format(

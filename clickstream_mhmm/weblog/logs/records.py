@@ -168,7 +168,8 @@ def _decode(requests: pl.DataFrame, name: str, forwarded: bool) -> pl.DataFrame:
 
 def _with_two_addresses(requests: pl.DataFrame) -> pl.DataFrame:
     """An address in the virtual host's place is a forwarded one, or the peer's before brackets."""
-    host, client = pl.col("host"), pl.col("client")
+    host = pl.col("host")
+    client = pl.col("client")
     is_list = host.str.contains(rf"^{ADDRESSES}$") & ~host.str.contains(r"^(\[.*\]|[^:]*):\d+$")
     in_brackets = client.str.starts_with("(")
     listed = pl.when(in_brackets).then(client.str.strip_chars("()")).when(is_list).then(host)

@@ -222,7 +222,8 @@ def numbered_columns(table: Table) -> dict[str, list[str]]:
 
 def step_columns(table: Table, name: str) -> list[str]:
     """The columns that a name stands for: one column, a run, or ``first:last``."""
-    names, (first, _, last) = table.cells.columns, str(name).partition(":")
+    names = table.cells.columns
+    (first, _, last) = str(name).partition(":")
     if name not in names:
         if first in names and last in names[names.index(first) :]:
             return names[names.index(first) : names.index(last) + 1]

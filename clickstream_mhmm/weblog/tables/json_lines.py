@@ -8,7 +8,9 @@ import polars as pl
 
 from .table import Table
 
-_SAMPLE, _LOG_SAMPLE, _PIECE = 1000, 50, 500
+_SAMPLE = 1000
+_LOG_SAMPLE = 50
+_PIECE = 500
 
 
 def json_table(

@@ -58,7 +58,8 @@ def with_owners(table: Table, roles: Roles) -> tuple[Table, pl.DataFrame]:
     An owner is one session. If it is ``uncut``, it is a visitor's clicks outside any session.
     """
     rows = read_visitors(table, roles)
-    person, visitor = pl.col("person"), pl.coalesce("person", "address")
+    person = pl.col("person")
+    visitor = pl.coalesce("person", "address")
     if "session" not in roles:
         rows = rows.select(visitor=visitor, owner=visitor, uncut=True)
         return _owned(table, rows, roles.get("user") or roles["address"], "user")
@@ -113,7 +114,8 @@ def within_files(table: Table, clicks: pl.DataFrame) -> pl.DataFrame:
     parts = marked.group_by("owner", "file").agg(first=rank.min(), last=rank.max())
     parts = parts.sort("owner", "first")
     # A session that is spread over files goes on in each where it stopped in the one before.
-    first, before = pl.col("first"), pl.col("last").shift()
+    first = pl.col("first")
+    before = pl.col("last").shift()
     goes_on = {
         "order": first > before,
         "time": first.is_between(before, before + _LONG_PAUSE),

@@ -273,7 +273,8 @@ def _is_headless(file: Path, columns: Columns) -> bool:
 
 def _start_with_names(rows: list[list[str]]) -> bool:
     """Whether each row starts with a name of its own, as R's clickstream package writes them."""
-    names, pages = {row[0] for row in rows}, {page for row in rows for page in row[1:]}
+    names = {row[0] for row in rows}
+    pages = {page for row in rows for page in row[1:]}
     if len(names) < len(rows) or len(rows) < 2 or names & pages or min(map(len, rows)) < 2:
         return False
     stems, others = ({re.sub(r"\d+$", "#", word) for word in words} for words in (names, pages))
@@ -312,5 +313,6 @@ def _sequence_lines(file: Path, separator: str | None) -> Table:
         lines = (
             lines.str.extract_all(r"\S+").list.eval(pl.element().replace(numbered)).list.join(" ")
         )
-    cells, n_skipped = lines.filter(is_data).to_frame(), int((~is_data).sum())
+    cells = lines.filter(is_data).to_frame()
+    n_skipped = int((~is_data).sum())
     return Table(str(file), cells, is_data.arg_true() + 1, n_skipped, notes=notes)

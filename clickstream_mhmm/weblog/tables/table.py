@@ -12,8 +12,10 @@ from ...support.words import listed
 from ..files import Frame
 
 # How ``session_table`` writes a session.
-ARROW, NOT_OBSERVED = " > ", "(not observed)"
-CHANNEL_COLUMN, COVARIATE_SUFFIX = "sequence: ", " (covariate)"
+ARROW = " > "
+NOT_OBSERVED = "(not observed)"
+CHANNEL_COLUMN = "sequence: "
+COVARIATE_SUFFIX = " (covariate)"
 MISSING_MARKS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
 
 # What each role's column is called, in lower case and without punctuation.
@@ -83,7 +85,8 @@ class Table:
             return replace(self, left_out=left_out)
         if rows.all():
             raise ValueError(f"No row of {self.name} is left after the step {reason!r}.")
-        cells, lines = self.cells.filter(~rows), self.lines.filter(~rows)
+        cells = self.cells.filter(~rows)
+        lines = self.lines.filter(~rows)
         files = None if self.files is None else self.files.filter(~rows)
         return replace(self, cells=cells, lines=lines, files=files, left_out=left_out)
 

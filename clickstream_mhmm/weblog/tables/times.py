@@ -32,7 +32,8 @@ def click_times(
     values = table.cells[names[-1]]
     dates = names[:-1] or [name for name in table.candidates("date") if name not in names][:1]
     if dates and (joined := date_and_time(table.cells[dates[0]], values)) is not values:
-        values, names = joined, [dates[0], names[-1]]
+        values = joined
+        names = [dates[0], names[-1]]
     elif len(names) == 2:
         values = table.cells[names[0]].cast(pl.String) + " " + values.cast(pl.String)
     times = table_times(values, time_format, table)

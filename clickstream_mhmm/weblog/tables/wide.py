@@ -14,7 +14,8 @@ from .times import table_times
 _ARROWS = (ARROW, "->", "→", ">")
 _MARKS = (";", "|", ",", " ", "-")
 # TraMineR's marks for a place after the end, and for a state that is missing.
-_VOID, _GAP = "%", "*"
+_VOID = "%"
+_GAP = "*"
 
 
 def wide_clicks(table: Table, columns: Columns, roles: Roles) -> tuple[Table, pl.DataFrame]:

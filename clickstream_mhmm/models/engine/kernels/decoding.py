@@ -25,13 +25,17 @@ def forward(
 ) -> Any:
     """log P(session), (n,). Writes P(state | clicks so far) to ``filtered[row[click]]``."""
     n = len(initial)
-    log_likelihood, predicted = np.zeros(len(offsets) - 1), np.empty(n)
+    log_likelihood = np.zeros(len(offsets) - 1)
+    predicted = np.empty(n)
     for session in range(len(log_likelihood)):
         product = 1.0
         for i in range(n):
             predicted[i] = initial[i]
         for click in range(offsets[session], offsets[session + 1]):
-            here, code, total, move = row[click], codes[click], 0.0, moves[click + 1]
+            here = row[click]
+            code = codes[click]
+            total = 0.0
+            move = moves[click + 1]
             for i in range(n):
                 filtered[here, i] = predicted[i] * emitted[code, i]
                 total += filtered[here, i]
@@ -60,7 +64,8 @@ def smooth(offsets: Any, transitions: Any, moves: Any, filtered: Any) -> None:
     smoothed = np.empty(n)
     for session in range(len(offsets) - 1):
         for click in range(offsets[session + 1] - 2, offsets[session] - 1, -1):
-            smoothed[:], move = 0.0, moves[click + 1]
+            smoothed[:] = 0.0
+            move = moves[click + 1]
             for j in range(n):
                 if filtered[click + 1, j] > 0:
                     predicted = 0.0
@@ -79,23 +84,30 @@ def viterbi(
 ) -> Any:
     """max log P(path, session), (n,), and the paths, (n_clicks,), from logarithms of parameters."""
     n = len(initial)
-    log_probability, paths = np.empty(len(offsets) - 1), np.zeros(len(codes), np.int32)
-    came_from, score, ahead = np.zeros((longest, n), np.int32), np.empty(n), np.empty(n)
+    log_probability = np.empty(len(offsets) - 1)
+    paths = np.zeros(len(codes), np.int32)
+    came_from = np.zeros((longest, n), np.int32)
+    score = np.empty(n)
+    ahead = np.empty(n)
     for session in range(len(log_probability)):
-        start, length = offsets[session], offsets[session + 1] - offsets[session]
+        start = offsets[session]
+        length = offsets[session + 1] - offsets[session]
         for i in range(n):
             ahead[i] = initial[i]
         for t in range(length):
             move = moves[start + t + 1]
             for i in range(n):
-                score[i], ahead[i] = ahead[i] + emitted[codes[start + t], i], -np.inf
+                score[i] = ahead[i] + emitted[codes[start + t], i]
+                ahead[i] = -np.inf
             for i in range(n):
                 if score[i] > -np.inf:
                     for j in range(n):
                         if score[i] + transitions[move, i, j] > ahead[j]:
-                            ahead[j], came_from[t, j] = score[i] + transitions[move, i, j], i
+                            ahead[j] = score[i] + transitions[move, i, j]
+                            came_from[t, j] = i
         state = np.argmax(score)
-        log_probability[session], paths[start + length - 1] = score[state], state
+        log_probability[session] = score[state]
+        paths[start + length - 1] = state
         for t in range(length - 2, -1, -1):
             paths[start + t] = state = came_from[t, state]
     return log_probability, paths
@@ -111,9 +123,13 @@ def in_logarithms(
     still win in the end. This is slower, and loses nothing.
     """
     n = len(initial)
-    log_likelihood, beta, after = np.empty(len(offsets) - 1), np.empty(n), np.empty(n)
+    log_likelihood = np.empty(len(offsets) - 1)
+    beta = np.empty(n)
+    after = np.empty(n)
     for session in range(len(log_likelihood)):
-        first, last, total = offsets[session], offsets[session + 1] - 1, 0.0
+        first = offsets[session]
+        last = offsets[session + 1] - 1
+        total = 0.0
         for click in range(first, last + 1):
             total = -np.inf
             for j in range(n):
@@ -122,11 +138,13 @@ def in_logarithms(
                     predicted = np.logaddexp(predicted, states[click - 1, i] + transition[i, j])
                 states[click, j] = predicted + emitted[codes[click], j]
                 total = np.logaddexp(total, states[click, j])
-        log_likelihood[session], beta[:] = total, 0.0
+        log_likelihood[session] = total
+        beta[:] = 0.0
         for click in range(last, (first if smooth else last) - 1, -1):
             for j in range(n):
                 states[click, j] += beta[j] - max(total, -1e300)
-                after[j], beta[j] = beta[j] + emitted[codes[click], j], -np.inf
+                after[j] = beta[j] + emitted[codes[click], j]
+                beta[j] = -np.inf
             for i in range(n):
                 for j in range(n):
                     beta[i] = np.logaddexp(beta[i], transition[i, j] + after[j])

@@ -86,7 +86,8 @@ def _fill_tables(places: ParameterMap, point: Pointer, tables: Pointer) -> None:
         shape, chances, stride = _stay_at(places, stay)
         fill_chances(places.log_edges, stride, point + shape, point + chances)
     for k, n in enumerate(places.n_states):
-        own, size = tables + places.tables[k], places.blocks[k + 1] - places.blocks[k]
+        own = tables + places.tables[k]
+        size = places.blocks[k + 1] - places.blocks[k]
         for i in range(size):
             own[i] = point[places.blocks[k] + i]
         fill(own + size, places.tables[k + 1] - places.tables[k] - size, 0.0)
@@ -120,7 +121,8 @@ def _judge(numbers: NDArray[np.float64], found: NDArray[np.float64], options: Ru
         gain = found[0, lane] - state[OBJECTIVE]
         accepted = state[RUNNING] > 0 and (gain >= 0 or state[MOMENTUM_AGE] <= 1)
         if accepted:
-            state[OBJECTIVE], state[LOG_LIKELIHOOD] = found[0, lane], found[1, lane]
+            state[OBJECTIVE] = found[0, lane]
+            state[LOG_LIKELIHOOD] = found[1, lane]
             state[QUIET] = state[QUIET] + 1 if gain < options.min_gain else 0
         if state[RUNNING] > 0:
             state[ITERATIONS] += 1
@@ -129,7 +131,8 @@ def _judge(numbers: NDArray[np.float64], found: NDArray[np.float64], options: Ru
             spent = state[ITERATIONS] >= options.max_iter
             state[RUNNING] = not (converged or spent or state[OBJECTIVE] == -np.inf)
         age = state[MOMENTUM_AGE]
-        found[0, lane], found[1, lane] = accepted, max(0.0, (age - 1) / (age + 2))
+        found[0, lane] = accepted
+        found[1, lane] = max(0.0, (age - 1) / (age + 2))
 
 
 @helper
@@ -153,7 +156,8 @@ def m_step(
     n_newton: int,
 ) -> None:
     """Fill ``new``: each row's expected counts over their sum, then the logit's coefficients."""
-    n_probabilities, n_clusters = len(places.rows), len(places.n_states)
+    n_probabilities = len(places.rows)
+    n_clusters = len(places.n_states)
     for i in range(n_probabilities):
         new[i] = old[i] * slope[i] + places.pseudocounts[i]
     for k, first in enumerate(places.backs):
@@ -167,7 +171,9 @@ def m_step(
         shape, chances, stride = _stay_at(places, stay)
         update_shape(len(places.log_edges) - 1, stride, old + shape, new + chances, new + shape)
     _normalise(places, new, old, spare)
-    gamma, assigned, prior = new + n_probabilities, pointer(work.assigned), pointer(work.prior)
+    gamma = new + n_probabilities
+    assigned = pointer(work.assigned)
+    prior = pointer(work.prior)
     for i in range(n_clusters * patterns.n_columns):
         gamma[i] = old[n_probabilities + i]
     maximise_membership(patterns, n_clusters, gamma, assigned, prior, spare, n_newton)
@@ -189,12 +195,20 @@ def advance(
     POINT is evaluated next. ACCEPTED is the last point that was kept, COUNTS its expected counts,
     UPDATE its EM update, and ``numbers`` (N_NUMBERS, WIDTH) describe it.
     """
-    size, n_probabilities, n_clusters = vectors.shape[1], len(places.rows), len(places.n_states)
-    point, accepted = pointer(vectors[POINT]), pointer(vectors[ACCEPTED])
-    counts, update = pointer(vectors[COUNTS]), pointer(vectors[UPDATE])
-    found, prior = pointer(scratch), pointer(work.prior)
-    tables, by_tables = pointer(work.tables[0]), pointer(work.tables[1])
-    slope, new, spare = found + 2, found + (2 + size), found + (2 + 2 * size)
+    size = vectors.shape[1]
+    n_probabilities = len(places.rows)
+    n_clusters = len(places.n_states)
+    point = pointer(vectors[POINT])
+    accepted = pointer(vectors[ACCEPTED])
+    counts = pointer(vectors[COUNTS])
+    update = pointer(vectors[UPDATE])
+    found = pointer(scratch)
+    prior = pointer(work.prior)
+    tables = pointer(work.tables[0])
+    by_tables = pointer(work.tables[1])
+    slope = found + 2
+    new = found + (2 + size)
+    spare = found + (2 + 2 * size)
     for _ in range(options.n_steps):
         softmax(patterns, n_clusters, point + n_probabilities, prior)
         _fill_tables(places, point, tables)
@@ -204,7 +218,8 @@ def advance(
         _carry_back(places, point, tables, by_tables, slope)
         found[0] = found[1] + _log_prior(places, point)
         _judge(numbers, scratch, options)
-        keep, momentum = found[0], found[1]
+        keep = found[0]
+        momentum = found[1]
 
         for i in range(size):
             accepted[i] = if_above(keep, 0.0, point[i], accepted[i])
@@ -215,13 +230,15 @@ def advance(
         m_step(places, patterns, point, slope, new, work, spare, 1 if options.accelerate else 100)
 
         for i in range(size):
-            before, after = update[i], if_above(keep, 0.0, new[i], update[i])
+            before = update[i]
+            after = if_above(keep, 0.0, new[i], update[i])
             if i < n_probabilities:
                 root = sqrt(after) + momentum * (sqrt(after) - sqrt(before))
                 beyond = root * root
             else:
                 beyond = after + momentum * smaller(larger(after - before, -1.0), 1.0)
-            update[i], point[i] = after, if_above(momentum, 0.0, beyond, after)
+            update[i] = after
+            point[i] = if_above(momentum, 0.0, beyond, after)
         if options.accelerate:
             _normalise(places, point, update, spare)
         if not any_above(pointer(numbers)[RUNNING], 0.0):

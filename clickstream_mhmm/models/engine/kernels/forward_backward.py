@@ -57,14 +57,17 @@ def _forward(
     n: int, local: Pointer, theta: Pointer, nodes: Any, ends: Any, buffers: tuple[Pointer, ...]
 ) -> None:
     predicted, shifts, end_values, _, _ = buffers
-    alpha, transition, emission = local, local + n, theta + (n + n * n)
+    alpha = local
+    transition = local + n
+    emission = theta + (n + n * n)
     for i in range(n * n):
         transition[i] = theta[n + i]
     for i in range(n):
         predicted[i] = theta[i]
     for node in range(1, len(nodes)):
         parent = nodes[node, PARENT]
-        before, emitted = predicted + parent * n, emission + nodes[node, TOKEN] * n
+        before = predicted + parent * n
+        emitted = emission + nodes[node, TOKEN] * n
         for i in range(n):
             alpha[i] = before[i] * emitted[i]
         if nodes[node, ANCHOR] == node:  # rescale, by a power of two so that no digit is lost
@@ -80,7 +83,8 @@ def _forward(
                 total += alpha[i] * transition[i * n + j]
             predicted[node * n + j] = total
     for end in range(len(ends)):
-        before, emitted = predicted + ends[end, PARENT] * n, emission + ends[end, TOKEN] * n
+        before = predicted + ends[end, PARENT] * n
+        emitted = emission + ends[end, TOKEN] * n
         total = before[0] * emitted[0]
         for i in range(1, n):
             total += before[i] * emitted[i]
@@ -93,18 +97,25 @@ def _backward(
 ) -> None:
     """Add to the gradient; ``derivative`` is all zero on entry and on return."""
     predicted, shifts, end_values, derivative, gradient = buffers
-    after, beta, d_transition = local, local + n, local + 2 * n
-    transition, emission, d_emission = theta + n, theta + (n + n * n), gradient + (n + n * n)
+    after = local
+    beta = local + n
+    d_transition = local + 2 * n
+    transition = theta + n
+    emission = theta + (n + n * n)
+    d_emission = gradient + (n + n * n)
     for i in range(n * n):
         d_transition[i] = gradient[n + i]
     for end in range(len(ends)):
-        before, token, seed = ends[end, PARENT] * n, ends[end, TOKEN] * n, end_values[end]
+        before = ends[end, PARENT] * n
+        token = ends[end, TOKEN] * n
+        seed = end_values[end]
         for i in range(n):
             d_emission[token + i] += seed * predicted[before + i]
             derivative[before + i] += seed * emission[token + i]
     for node in range(len(nodes) - 1, 0, -1):
         parent = nodes[node, PARENT]
-        before, token = parent * n, nodes[node, TOKEN] * n
+        before = parent * n
+        token = nodes[node, TOKEN] * n
         for j in range(n):
             after[j] = derivative[node * n + j]
             derivative[node * n + j] = 0.0
@@ -155,23 +166,29 @@ def _for_each_size(sweep: Any) -> Any:
     return dispatch
 
 
-_forward_sweep, _backward_sweep = _for_each_size(_forward), _for_each_size(_backward)
+_forward_sweep = _for_each_size(_forward)
+_backward_sweep = _for_each_size(_backward)
 
 
 @helper
 def _mix(forest: Forest, chunk: int, n_clusters: int, work: Buffers, with_entropy: bool) -> Lanes:
     """Mix the clusters at a chunk's ends, and leave there d log L / d P(session | cluster)."""
-    root, first_end = forest.chunks[chunk, FIRST_NODE], forest.chunks[chunk, FIRST_END]
+    root = forest.chunks[chunk, FIRST_NODE]
+    first_end = forest.chunks[chunk, FIRST_END]
     stride = forest.widest
     value = pointer(work.spare)
-    factor, seed = value + n_clusters, value + 2 * n_clusters
+    factor = value + n_clusters
+    seed = value + 2 * n_clusters
     log_likelihood = spread(0.0)
     for end in range(first_end, forest.chunks[chunk + 1, FIRST_END]):
         end_values = pointer(work.end_values) + (end - first_end)
         anchor = forest.nodes[root + forest.ends[end, PARENT], ANCHOR]
-        shifts, top = pointer(work.shifts) + anchor, spread(0.0)
+        shifts = pointer(work.shifts) + anchor
+        top = spread(0.0)
         for k in range(n_clusters):
-            value[k], factor[k], seed[k] = end_values[k * stride], 1.0, 0.0
+            value[k] = end_values[k * stride]
+            factor[k] = 1.0
+            seed[k] = 0.0
         if anchor:
             top = spread(-1e300)
             for k in range(n_clusters):
@@ -181,8 +198,10 @@ def _mix(forest: Forest, chunk: int, n_clusters: int, work: Buffers, with_entrop
                 factor[k] = if_above(value[k], _SMALLEST, power_of_two(shifts[k * stride] - top), 0)
                 value[k] *= factor[k]
         for case in range(forest.ends[end, FIRST_CASE], forest.ends[end + 1, FIRST_CASE]):
-            row, weight = forest.case_pattern[case] * n_clusters, forest.case_weight[case]
-            prior, assigned = pointer(work.prior) + row, pointer(work.assigned) + row
+            row = forest.case_pattern[case] * n_clusters
+            weight = forest.case_weight[case]
+            prior = pointer(work.prior) + row
+            assigned = pointer(work.assigned) + row
             total = spread(0.0)
             for k in range(n_clusters):
                 total += prior[k] * value[k]
@@ -214,13 +233,16 @@ def e_step(
 
     Cluster ``k`` has its parameters from ``blocks[k]`` on, in ``theta`` and ``gradient`` alike.
     """
-    n_clusters, stride, spare = len(n_states), forest.widest, pointer(work.spare)
+    n_clusters = len(n_states)
+    stride = forest.widest
+    spare = pointer(work.spare)
     fill(gradient, blocks[n_clusters], 0.0)
     fill(pointer(work.assigned), len(work.assigned) * n_clusters, 0.0)
     pointer(work.cluster_entropy)[0] = 0.0
     log_likelihood = spread(0.0)
     for chunk in range(len(forest.chunks) - 1):
-        here, following = forest.chunks[chunk], forest.chunks[chunk + 1]
+        here = forest.chunks[chunk]
+        following = forest.chunks[chunk + 1]
         nodes = forest.nodes[here[FIRST_NODE] : following[FIRST_NODE]]
         ends = forest.ends[here[FIRST_END] : following[FIRST_END]]
         for is_backward in False, True:

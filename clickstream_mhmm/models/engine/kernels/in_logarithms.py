@@ -28,15 +28,19 @@ def forward_sweep(
     n: int, alpha: Pointer, theta: Pointer, nodes: Any, ends: Any, buffers: tuple[Pointer, ...]
 ) -> None:
     predicted, shifts, end_values, _, _ = buffers
-    transition, emission = theta + n, theta + (n + n * n)
+    transition = theta + n
+    emission = theta + (n + n * n)
     for i in range(n):
         predicted[i] = _log(theta[i])
     for node in range(1, len(nodes)):
-        before, token, highest = nodes[node, PARENT] * n, nodes[node, TOKEN] * n, spread(_NEVER)
+        before = nodes[node, PARENT] * n
+        token = nodes[node, TOKEN] * n
+        highest = spread(_NEVER)
         for i in range(n):
             alpha[i] = predicted[before + i] + _log(emission[token + i])
         for j in range(n):
-            top, total = spread(_NEVER), spread(0.0)
+            top = spread(_NEVER)
+            total = spread(0.0)
             for i in range(n):
                 top = larger(top, alpha[i] + _log(transition[i * n + j]))
             for i in range(n):
@@ -45,7 +49,9 @@ def forward_sweep(
             highest = larger(highest, top)
         shifts[node] = if_above(highest, _NEVER / 2, rounded(highest * (1 / LOG_2)), 0.0)
     for end in range(len(ends)):
-        node, token, total = ends[end, PARENT], ends[end, TOKEN] * n, spread(0.0)
+        node = ends[end, PARENT]
+        token = ends[end, TOKEN] * n
+        total = spread(0.0)
         for i in range(n):
             total += _exp(predicted[node * n + i] - shifts[node] * LOG_2) * emission[token + i]
         end_values[end] = total
@@ -56,18 +62,22 @@ def backward_sweep(
     n: int, _spare: Pointer, theta: Pointer, nodes: Any, ends: Any, buffers: tuple[Pointer, ...]
 ) -> None:
     predicted, shifts, end_values, counts, gradient = buffers
-    emission, d_emission = theta + (n + n * n), gradient + (n + n * n)
+    emission = theta + (n + n * n)
+    d_emission = gradient + (n + n * n)
     for end in range(len(ends)):
-        node, token = ends[end, PARENT], ends[end, TOKEN] * n
+        node = ends[end, PARENT]
+        token = ends[end, TOKEN] * n
         for i in range(n):
             slope = end_values[end] * _exp(predicted[node * n + i] - shifts[node] * LOG_2)
             d_emission[token + i] += slope
             counts[node * n + i] += slope * emission[token + i]
     for node in range(len(nodes) - 1, 0, -1):
-        before, token = nodes[node, PARENT] * n, nodes[node, TOKEN] * n
+        before = nodes[node, PARENT] * n
+        token = nodes[node, TOKEN] * n
         for j in range(n):
             for i in range(n):
-                emitted, move = emission[token + i], theta[n + i * n + j]
+                emitted = emission[token + i]
+                move = theta[n + i * n + j]
                 share = predicted[before + i] + _log(emitted) + _log(move) - predicted[node * n + j]
                 count = counts[node * n + j] * _exp(share)
                 counts[before + i] += count

@@ -44,12 +44,15 @@ class SparseDesign(NamedTuple):
 def softmax(x: SparseDesign, n_clusters: int, gamma: Pointer, prior: Pointer) -> None:
     """Fill ``prior`` (patterns × K) with P(k | x)."""
     for row in range(len(x.sessions)):
-        out, top, total = prior + row * n_clusters, spread(-np.inf), spread(0.0)
+        out = prior + row * n_clusters
+        top = spread(-np.inf)
+        total = spread(0.0)
         for k in range(n_clusters):
             score = spread(0.0)
             for entry in range(x.starts[row], x.starts[row + 1]):
                 score += gamma[k * x.n_columns + x.columns[entry]] * x.values[entry]
-            out[k], top = score, larger(top, score)
+            out[k] = score
+            top = larger(top, score)
         for k in range(n_clusters):
             out[k] = exp(out[k] - top)
             total += out[k]
@@ -80,7 +83,8 @@ def _derivatives(
     fill(score, size, 0.0)
     fill(lower, size * size, 0.0)
     for row in range(len(x.sessions)):
-        p, entries = prior + row * n_clusters, range(x.starts[row], x.starts[row + 1])
+        p = prior + row * n_clusters
+        entries = range(x.starts[row], x.starts[row + 1])
         for k in range(1, n_clusters):
             expected = p[k] * x.sessions[row]
             for a in entries:
@@ -99,10 +103,12 @@ def _solve(size: int, lower: Pointer, vector: Pointer, damping: float) -> Lanes:
     decrement = spread(0.0)
     for j in range(size):
         # Column j of L goes above the diagonal, where it is contiguous.
-        column, pivot = lower + j * size, larger(lower[j * size + j], 0.0) + damping
+        column = lower + j * size
+        pivot = larger(lower[j * size + j], 0.0) + damping
         inverse = 1.0 / pivot
         for i in range(j + 1, size):
-            entry, row = lower[i * size + j], lower + i * size
+            entry = lower[i * size + j]
+            row = lower + i * size
             column[i] = entry * inverse
             vector[i] -= column[i] * vector[j]
             for m in range(j + 1, i + 1):
@@ -133,13 +139,18 @@ def maximise_membership(
         for k in range(n_clusters):
             gamma[k] = log(larger(assigned[k] / x.n_sessions, FLOOR))
         return
-    size, cells = (n_clusters - 1) * x.n_columns, len(x.sessions) * n_clusters
-    free, step, old, lower = gamma + x.n_columns, spare, spare + size, spare + 2 * size
+    size = (n_clusters - 1) * x.n_columns
+    cells = len(x.sessions) * n_clusters
+    free = gamma + x.n_columns
+    step = spare
+    old = spare + size
+    lower = spare + 2 * size
     value = _objective(cells, assigned, prior)
     for _ in range(n_steps):
         _derivatives(x, n_clusters, assigned, prior, step, lower)
         decrement = _solve(size, lower, step, _DAMPING * x.n_sessions)
-        length, least = spread(1.0), value - 1e-14 * x.n_sessions
+        length = spread(1.0)
+        least = value - 1e-14 * x.n_sessions
         for i in range(size):
             old[i] = free[i]
             length = smaller(length, _LONGEST_STEP / larger(step[i], 0.0 - step[i]))

@@ -13,7 +13,9 @@ from .lanes import Pointer
 def compute_rows(terms: Any, n: int, table: Pointer) -> None:
     """``table[out] += table[left] * table[right]`` for each term."""
     for term in range(len(terms)):
-        out, left, right = terms[term, 0] * n, terms[term, 1] * n, terms[term, 2] * n
+        out = terms[term, 0] * n
+        left = terms[term, 1] * n
+        right = terms[term, 2] * n
         for i in range(n):
             table[out + i] += table[left + i] * table[right + i]
 
@@ -22,7 +24,9 @@ def compute_rows(terms: Any, n: int, table: Pointer) -> None:
 def carry_back(terms: Any, n: int, table: Pointer, slope: Pointer) -> None:
     """The chain rule through the same terms, last to first."""
     for term in range(len(terms) - 1, -1, -1):
-        out, left, right = terms[term, 0] * n, terms[term, 1] * n, terms[term, 2] * n
+        out = terms[term, 0] * n
+        left = terms[term, 1] * n
+        right = terms[term, 2] * n
         for i in range(n):
             slope[left + i] += slope[out + i] * table[right + i]
             slope[right + i] += slope[out + i] * table[left + i]

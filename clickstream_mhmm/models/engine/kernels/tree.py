@@ -61,7 +61,8 @@ def build_forest(
 @kernel
 def _sort_keys(tokens: Any, offsets: Any, bits: int, keys: Any) -> Any:
     """Pack each session's first tokens into words, the most significant word last."""
-    per_word, n_words = 63 // bits, len(keys)
+    per_word = 63 // bits
+    n_words = len(keys)
     for session in range(len(offsets) - 1):
         click = offsets[session]
         for word in range(n_words):
@@ -78,13 +79,16 @@ def _grow(
 ) -> Any:
     """Add sorted sessions one by one; each branches off the path of the one before."""
     chunks = np.empty((len(order) + 1, 2), np.int64)
-    nodes, depths = np.empty((len(tokens), 3), np.uint32), np.empty(len(tokens), np.uint32)
+    nodes = np.empty((len(tokens), 3), np.uint32)
+    depths = np.empty(len(tokens), np.uint32)
     ends = np.empty((len(order) + 1, 3), np.uint32)
-    case_pattern, case_weight = np.empty(len(order), np.uint32), np.empty(len(order))
+    case_pattern = np.empty(len(order), np.uint32)
+    case_weight = np.empty(len(order))
     path = np.empty(len(tokens), np.uint32)
     n_chunks = n_nodes = n_ends = n_cases = root = first_end = last_start = last_length = 0
     for session in order:
-        start, length = offsets[session], offsets[session + 1] - offsets[session]
+        start = offsets[session]
+        length = offsets[session + 1] - offsets[session]
         shared = 0
         while shared < min(length, last_length):
             if tokens[start + shared] != tokens[last_start + shared]:
@@ -93,26 +97,37 @@ def _grow(
         is_new = shared < max(length, last_length)
         if is_new:
             if n_chunks == 0 or max(n_nodes - root, n_ends - first_end) >= CHUNK_NODES:
-                root, first_end, shared = n_nodes, n_ends, 0
-                chunks[n_chunks, FIRST_NODE], chunks[n_chunks, FIRST_END] = root, first_end
+                root = n_nodes
+                first_end = n_ends
+                shared = 0
+                chunks[n_chunks, FIRST_NODE] = root
+                chunks[n_chunks, FIRST_END] = first_end
                 nodes[root] = depths[root] = path[0] = 0
-                n_chunks, n_nodes = n_chunks + 1, n_nodes + 1
+                n_chunks = n_chunks + 1
+                n_nodes = n_nodes + 1
             for depth in range(max(0, min(shared, last_length - 1)) + 1, length):
-                parent, path[depth] = path[depth - 1], n_nodes - root
+                parent = path[depth - 1]
+                path[depth] = n_nodes - root
                 above = nodes[root + parent, ANCHOR]
                 anchor = path[depth] if depth % rescale_every == 0 else above
-                nodes[n_nodes, PARENT], nodes[n_nodes, ANCHOR] = parent, anchor
-                nodes[n_nodes, TOKEN], depths[n_nodes] = tokens[start + depth - 1], depth
+                nodes[n_nodes, PARENT] = parent
+                nodes[n_nodes, ANCHOR] = anchor
+                nodes[n_nodes, TOKEN] = tokens[start + depth - 1]
+                depths[n_nodes] = depth
                 n_nodes += 1
-            ends[n_ends, PARENT], ends[n_ends, FIRST_CASE] = path[length - 1], n_cases
+            ends[n_ends, PARENT] = path[length - 1]
+            ends[n_ends, FIRST_CASE] = n_cases
             ends[n_ends, TOKEN] = tokens[start + length - 1]
             n_ends += 1
         if is_new or patterns[session] != case_pattern[n_cases - 1]:
-            case_pattern[n_cases], case_weight[n_cases] = patterns[session], 0.0
+            case_pattern[n_cases] = patterns[session]
+            case_weight[n_cases] = 0.0
             n_cases += 1
         case_weight[n_cases - 1] += weights[session]
-        last_start, last_length = start, length
-    chunks[n_chunks, FIRST_NODE], chunks[n_chunks, FIRST_END] = n_nodes, n_ends
+        last_start = start
+        last_length = length
+    chunks[n_chunks, FIRST_NODE] = n_nodes
+    chunks[n_chunks, FIRST_END] = n_ends
     ends[n_ends, FIRST_CASE] = n_cases
     cases = case_pattern[:n_cases], case_weight[:n_cases]
     return chunks[: n_chunks + 1], nodes[:n_nodes], depths, ends[: n_ends + 1], *cases
@@ -124,7 +139,8 @@ def _order_by_depth(chunks: Any, nodes: Any, depths: Any, ends: Any) -> None:
     for chunk in range(len(chunks) - 1):
         root = chunks[chunk, FIRST_NODE]
         size = chunks[chunk + 1, FIRST_NODE] - root
-        free, moved = np.zeros(size + 1, np.int64), np.empty(size, np.int64)
+        free = np.zeros(size + 1, np.int64)
+        moved = np.empty(size, np.int64)
         for node in range(size):
             free[depths[root + node] + 1] += 1
         for depth in range(size):
@@ -134,7 +150,8 @@ def _order_by_depth(chunks: Any, nodes: Any, depths: Any, ends: Any) -> None:
             moved[node] = free[depths[root + node]]
             free[depths[root + node]] += 1
             new = nodes[root + moved[node]]
-            new[PARENT], new[TOKEN] = moved[old[node, PARENT]], old[node, TOKEN]
+            new[PARENT] = moved[old[node, PARENT]]
+            new[TOKEN] = old[node, TOKEN]
             new[ANCHOR] = moved[old[node, ANCHOR]]
         for end in range(chunks[chunk, FIRST_END], chunks[chunk + 1, FIRST_END]):
             ends[end, PARENT] = moved[ends[end, PARENT]]

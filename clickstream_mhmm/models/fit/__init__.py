@@ -1,0 +1,1 @@
+"""Fitting one model, choosing among many, and what both return."""

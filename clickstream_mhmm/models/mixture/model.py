@@ -1,0 +1,387 @@
+"""The two models, and what they say about any sessions."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from ...sequences import MISSING, Array, Channel, Sequences, Symbol, as_symbols
+from ...support.checks import check_whole
+from ...support.words import listed
+from ..engine.batch_em import BatchEM, Entropy
+from ..engine.corpus import Cluster, Corpus
+from ..engine.kernels import decoding
+from ..engine.observations import NO_BACK, ONWARD, RETURN, interval_probabilities, observe
+from ..engine.tokens import distinct
+from . import leaving
+from .labelled import LabelledParameters
+from .parameters import (
+    Levels,
+    PerCluster,
+    check_distribution,
+    check_size,
+    log_softmax,
+    quiet_log,
+)
+from .sampling import RowSampler, walk
+from .storage import read_model
+
+LEAVING = "(leave)"
+MAX_SAMPLED_CLICKS = 10**9
+
+
+class _Decodable(NamedTuple):
+    """Sessions under one cluster, as the decoding kernels take them."""
+
+    codes: NDArray[np.int32]
+    initial: Array
+    transitions: Array
+    moves: NDArray[np.int8]
+    emitted: Array
+
+
+class Mixture(LabelledParameters):
+    """Inference under given parameters; ``Parameters`` describes those."""
+
+    def recoded(self, sessions: Sequences) -> Sequences:
+        """The sessions with their pages and channels coded as the model's are."""
+        former = self.names.former_symbols
+        found = set(map(str, sessions.symbols))
+        if former and sessions.symbols != self.symbols and found <= set(map(str, former)):
+            sessions = replace(sessions.with_symbols(former), symbols=self.symbols)
+        sessions = sessions.with_symbols(self.symbols)
+        channels = {}
+        for name, symbols in self.channel_symbols.items():
+            channels[name] = Channel(sessions.channel(name).with_symbols(symbols).codes, symbols)
+        return replace(sessions, channels=channels) if channels else sessions
+
+    def clusters_for(self, corpus: Corpus) -> list[Cluster]:
+        return list(map(corpus.pack, self.parts))
+
+    def pattern_log_priors(self, covariates: pd.DataFrame) -> tuple[NDArray[np.int64], Array]:
+        """Each session's covariate pattern, (n,), and log P(cluster | pattern), (patterns, K)."""
+        design = self.design
+        pattern, rows = design.distinct(covariates)
+        log_prior = np.full((len(rows), self.n_clusters), -np.inf)
+        for at, case, share in design.known_cases(rows):
+            given = log_softmax(design.matrix(case) @ self.logits)[0] + quiet_log(np.array(share))
+            log_prior[at] = np.logaddexp(log_prior[at], given)
+        if unknown := design.unknown_levels(rows):
+            warnings.warn(
+                f"The model was not fitted on {listed(unknown)}; such sessions get the average "
+                "prior of the levels that it knows.",
+                stacklevel=5,
+            )
+            # A model that was not fitted here does not know how common its levels are.
+            for name in (n for n, levels in design.levels.items() if levels and not design.shares):
+                log_prior[design.level_codes(rows, name) < 0] = quiet_log(self.cluster_weights)
+        return pattern, log_prior
+
+    def _log_prior(self, covariates: pd.DataFrame) -> Array:
+        pattern, log_prior = self.pattern_log_priors(covariates)
+        return log_prior[pattern]
+
+    def _decodable(self, sessions: Sequences, finished: bool = True) -> Iterator[_Decodable]:
+        """Back changes what a hidden state shows, but where a chain moves."""
+        sessions = self.recoded(sessions)
+        seen = observe(sessions, self.family, finished)
+        marks = seen.back
+        moves = np.zeros(len(seen.back) + 1, np.int8)
+        if not self.hidden:
+            moves[:-1], marks = marks, moves[:-1].copy()
+        # Code -1, of a value that was not observed, picks the last row of a table: all ones.
+        codes = sessions.codes
+        pages = np.append(range(len(self.symbols)), MISSING)
+        shown = []
+        if seen.extras or marks.any():
+            position, which = distinct(codes, marks, *seen.extras)
+            shown = [extra[position] for extra in seen.extras]
+            codes, pages, marks = which.astype(np.int32), codes[position], marks[position, None]
+        for part in self.parts:
+            tables = [part.emission, *part.extras]
+            back = part.back or 0.0
+            if part.stays is not None:
+                tables.append(interval_probabilities(part.stays, self.stay_unit, seen.widths[-1]))
+            emitted, *factors = (
+                np.vstack([table.T, np.ones(len(table))])[values]
+                for table, values in zip(tables, [pages, *shown], strict=True)
+            )
+            if marks.any():
+                emitted = _with_back(emitted, back, marks)
+            kinds = np.array([NO_BACK, ONWARD, RETURN] if moves.any() else [NO_BACK])
+            transitions = _with_back(part.transition, back, kinds[:, None, None])
+            emitted = np.ascontiguousarray(emitted * np.prod(factors, axis=0))
+            yield _Decodable(codes.copy(), part.initial.copy(), transitions, moves, emitted)
+
+    def _forward(
+        self, sessions: Sequences, row: Any = None, finished: bool = True, smooth: bool = False
+    ) -> tuple[Array, list[Array]]:
+        """log P(session, cluster), (n, K), and each cluster's state chances by ``row[click]``."""
+        row = np.zeros(len(sessions.codes), np.int32) if row is None else np.array(row, np.int32)
+        joint = self._log_prior(sessions.covariates)
+        offsets = sessions.offsets
+        states = [np.empty((row.max(initial=-1) + 1, size)) for size in self.n_states]
+        for k, given in enumerate(self._decodable(sessions, finished)):
+            if self.has_impossible_moves:
+                logs = map(quiet_log, (given.initial, given.transitions[0], given.emitted))
+                every = np.empty((len(row), len(given.initial)))
+                joint[:, k] += decoding.in_logarithms(given.codes, offsets, *logs, every, smooth)
+                kept = slice(None) if smooth else offsets[1:] - 1
+                states[k][row[kept]] = np.exp(every[kept])
+                continue
+            joint[:, k] += decoding.forward(given.codes, offsets, *given[1:], states[k], row)
+            if smooth:
+                decoding.smooth(offsets, given.transitions, given.moves, states[k])
+        return joint, states
+
+    def _posterior(self, sessions: Sequences, joint: Array) -> Array:
+        log_posterior, total = log_softmax(joint)
+        refuse_impossible(sessions, total)
+        return np.exp(log_posterior)
+
+    def score_samples(self, sessions: Sequences) -> pd.Series:
+        """log P(session | covariates), unweighted; -inf for one that the model rules out."""
+        total = log_softmax(self._forward(sessions)[0])[1]
+        return pd.Series(total, sessions.covariates.index, name="log_likelihood")
+
+    def score(self, sessions: Sequences) -> float:
+        """The weighted log-likelihood of the sessions (eq. 3.3)."""
+        counted = sessions.weights > 0
+        return float(self.score_samples(sessions).to_numpy()[counted] @ sessions.weights[counted])
+
+    def predict_proba(self, sessions: Sequences) -> pd.DataFrame:
+        """P(cluster | session, covariates): one row per session, one column per cluster."""
+        posterior = self._posterior(sessions, self._forward(sessions)[0])
+        return pd.DataFrame(posterior, sessions.covariates.index, self.cluster_labels)
+
+    def predict(self, sessions: Sequences) -> pd.Series:
+        """The cluster of highest posterior probability."""
+        best = self.predict_proba(sessions).to_numpy().argmax(axis=1)
+        return pd.Series(self.cluster_labels[best], sessions.covariates.index, name="cluster")
+
+    def predict_next(self, sessions: Sequences) -> pd.DataFrame:
+        """P(next symbol | session so far, covariates).
+
+        With exits, a last column ``"(leave)"`` takes its share; without, a next click is assumed.
+        """
+        joint, last = self._forward(sessions, sessions.session_of_click, finished=False)
+        posterior = self._posterior(sessions, joint)
+        n = len(self.symbols)
+        before_last = self.recoded(sessions).codes[sessions.offsets[1:] - 2]
+        rows = np.flatnonzero((sessions.lengths > 1) & (before_last != MISSING))
+        chances = np.zeros((len(sessions), n + 1))
+        for k, part in enumerate(self.parts):
+            here = posterior[:, [k]] * last[k]
+            if self.exits:
+                chances[:, n] += here @ self.exits[k]
+                here *= 1 - self.exits[k]
+            if part.back:
+                chances[rows, before_last[rows]] += part.back * here[rows].sum(axis=1)
+                here[rows] *= 1 - part.back
+            chances[:, :n] += here @ part.transition @ part.emission
+        symbols = pd.Index([*self.symbols, LEAVING] if self.exits else self.symbols, name="symbol")
+        return pd.DataFrame(chances[:, : len(symbols)], sessions.covariates.index, symbols)
+
+    def state_posteriors(self, sessions: Sequences) -> pd.DataFrame:
+        """P(cluster, state | session): rows (session, click), columns (cluster, state)."""
+        clicks = np.arange(len(sessions.codes))
+        owner = sessions.session_of_click
+        joint, states = self._forward(sessions, clicks, smooth=True)
+        posterior = self._posterior(sessions, joint)
+        for k in range(self.n_clusters):
+            states[k] *= posterior[owner, k, None]
+        rows = [sessions.covariates.index[owner], clicks - sessions.offsets[owner]]
+        columns = [(name, s) for k, name in enumerate(self.cluster_labels) for s in self.states(k)]
+        return pd.DataFrame(
+            np.hstack(states),
+            pd.MultiIndex.from_arrays(rows, names=["session", "click"]),
+            pd.MultiIndex.from_tuples(columns, names=["cluster", "state"]),
+            copy=False,
+        )
+
+    def viterbi(self, sessions: Sequences) -> pd.DataFrame:
+        """The likeliest ``cluster`` and hidden ``path`` together, and their ``log_probability``.
+
+        A path is an array of positions among the cluster's states. The cluster can differ from
+        that of ``predict``, which sums over paths.
+        """
+        joint = self._log_prior(sessions.covariates)
+        paths = []
+        offsets = sessions.offsets
+        longest = int(sessions.lengths.max(initial=0))
+        for k, (codes, initial, transitions, moves, emitted) in enumerate(
+            self._decodable(sessions)
+        ):
+            logs = quiet_log(initial), quiet_log(transitions), moves, quiet_log(emitted)
+            score, path = decoding.viterbi(codes, offsets, *logs, longest)
+            joint[:, k] += score
+            paths.append(path)
+        cluster = joint.argmax(axis=1)
+        best = joint.max(axis=1)
+        refuse_impossible(sessions, best)
+        flat = np.array(paths)[cluster[sessions.session_of_click], np.arange(len(codes))]
+        chosen = [flat[part] for part in map(slice, offsets[:-1].tolist(), offsets[1:].tolist())]
+        columns = {"cluster": self.cluster_labels[cluster], "log_probability": best, "path": chosen}
+        return pd.DataFrame(columns, sessions.covariates.index)
+
+    def entropy(self, sessions: Sequences) -> Entropy:
+        """How unsure the clusters (eq. 4.4) and the hidden paths (eq. 4.5) are, given the data."""
+        sessions = self.recoded(sessions)
+        if not sessions.weights.any():
+            return Entropy(0.0, 0.0)
+        # The log-priors themselves serve as the design, with the identity as coefficients.
+        pattern, log_prior = self.pattern_log_priors(sessions.covariates)
+        for in_logarithms in self.has_impossible_moves, True:
+            matrix = np.maximum(log_prior, -800)
+            corpus = Corpus(sessions, self.family, pattern, matrix, in_logarithms=in_logarithms)
+            batch = BatchEM(corpus, self.structure)
+            point = batch.join(self.clusters_for(corpus), np.eye(self.n_clusters))
+            if (found := batch.entropy(point)) is not None:
+                return found
+        refuse_impossible(sessions, self.score_samples(sessions))
+        raise FloatingPointError("A click's probability is below 1e-270. Raise the tiny ones.")
+
+    def _with_exits(self) -> list[Any]:
+        if not self.exits:
+            raise ValueError("This model does not say when a session ends. Fit with exits=True.")
+        return self.parts
+
+    def expected_clicks(self) -> pd.Series:
+        """The mean length of a session in each cluster; infinite if it may never end."""
+        clicks = np.array([leaving.expected_clicks(p, self.hidden) for p in self._with_exits()])
+        return pd.Series(
+            np.where(clicks < 1e12, clicks, np.inf), self.cluster_labels, name="clicks"
+        )
+
+    def reach_probability(self, page: Symbol) -> pd.Series:
+        """The chance that a session of each cluster shows a page before it ends."""
+        code = Channel.of([page], self.symbols).codes[0]
+        chances = [leaving.chance_of_reaching(p, self.hidden, code) for p in self._with_exits()]
+        return pd.Series(chances, self.cluster_labels, name=page)
+
+    def _lengths_to_sample(self, lengths: ArrayLike) -> NDArray[np.int64]:
+        if not self.exits:
+            sizes = np.asarray(lengths)
+            if sizes.ndim != 1 or sizes.dtype.kind not in "iu" or not len(sizes) or sizes.min() < 1:
+                raise ValueError("lengths must list whole numbers ≥ 1, like [10] * 300.")
+            return sizes
+        if np.ndim(lengths):
+            raise ValueError("A model with exits draws the lengths. Give a number of sessions.")
+        n = check_whole("The number of sessions", lengths)
+        if n * self.expected_clicks().max() > MAX_SAMPLED_CLICKS:
+            raise ValueError(
+                f"These sessions could pass the limit of {MAX_SAMPLED_CLICKS:,} clicks. Ask for "
+                "fewer, and see in expected_clicks() that every cluster can end."
+            )
+        return np.zeros(n, np.int64)
+
+    def sample(
+        self, lengths: ArrayLike, random_state: Any = None, covariates: Any = None
+    ) -> Sequences:
+        """Simulate a session for each length or, with exits, so many sessions.
+
+        A model with covariates needs a table of them, one row per session. The result's
+        ``covariates["cluster"]`` holds the drawn cluster.
+        """
+        sizes = self._lengths_to_sample(lengths)
+        rng = np.random.default_rng(random_state)
+        n = len(sizes)
+        blank = np.zeros(len(sizes), int)
+        table = Sequences(blank, np.arange(n + 1), [0], None, covariates).covariates
+        pattern, log_prior = self.pattern_log_priors(table)
+        cluster = RowSampler(np.exp(log_prior), rng).draw(pattern)
+        steps = []
+        for k, part in enumerate(self.parts):
+            steps += walk(part, self.family, np.flatnonzero(cluster == k), sizes[cluster == k], rng)
+        owner, *columns = map(np.concatenate, zip(*steps, strict=True))
+        order = np.argsort(owner, kind="stable")
+        pages, *more = (column[order] for column in columns)
+        labels = self.channel_symbols.items()
+        return Sequences(
+            pages,
+            np.append(0, np.bincount(owner).cumsum()),
+            self.symbols,
+            covariates=table.assign(cluster=self.cluster_labels[cluster]),
+            channels={name: (more[c], symbols) for c, (name, symbols) in enumerate(labels)},
+            stays=more[-1] if self.stays else None,
+        )
+
+
+def _with_back(chances: Array, back: float, marks: NDArray[Any]) -> Array:
+    return np.where(marks == NO_BACK, chances, (1 - back) * chances + back * (marks == RETURN))
+
+
+class MHMM(Mixture):
+    """A mixture of hidden Markov models (eq. 3.3); with one cluster, a plain HMM.
+
+    Give ``cluster_weights`` (equal by default), or ``coefficients`` with the ``covariates`` that
+    name their rows: ``{"device": ["PC", "mobile"], "age": None}``, or a table of covariates.
+    """
+
+    hidden = True
+
+
+class MMM(Mixture):
+    """A mixture of first-order Markov chains (eq. 3.2): an MHMM whose states are the symbols."""
+
+    hidden = False
+
+    def __init__(
+        self,
+        initial: PerCluster,
+        transition: PerCluster,
+        cluster_weights: ArrayLike | None = None,
+        symbols: Iterable[Any] | None = None,
+        coefficients: ArrayLike | None = None,
+        covariates: Levels = None,
+        *,
+        back: ArrayLike | None = None,
+        channels: Mapping[str, PerCluster] | None = None,
+        channel_symbols: Mapping[str, Iterable[Any]] | None = None,
+        exits: PerCluster | None = None,
+        stays: PerCluster | None = None,
+        stay_unit: float = 1.0,
+        interactions: Iterable[Iterable[str]] = (),
+        level_shares: Mapping[str, list[float]] | None = None,
+        names: Mapping[str, Any] | None = None,
+    ) -> None:
+        labels = as_symbols(range(np.size(initial[0])) if symbols is None else symbols)
+        check_size(len(labels))
+        for k, vector in enumerate(initial):
+            check_distribution(f"initial[{k}]", vector, (len(labels),))
+        super().__init__(
+            initial,
+            transition,
+            [np.eye(len(labels))] * len(initial),
+            cluster_weights,
+            labels,
+            coefficients,
+            covariates,
+            back=back,
+            channels=channels,
+            channel_symbols=channel_symbols,
+            exits=exits,
+            stays=stays,
+            stay_unit=stay_unit,
+            interactions=interactions,
+            level_shares=level_shares,
+            names=names,
+        )
+
+
+def load_model(path: str | Path) -> Mixture:
+    """Read a model that ``save`` wrote."""
+    return read_model(path, {"MHMM": MHMM, "MMM": MMM})
+
+
+def refuse_impossible(sessions: Sequences, log_probability: Array | pd.Series) -> None:
+    if (impossible := np.isneginf(log_probability)).any():
+        raise ValueError(
+            f"Session {listed(sessions.covariates.index[impossible].tolist(), 3)} has probability "
+            "zero in every cluster. Replace the model's zeros that rule it out, or leave it out."
+        )

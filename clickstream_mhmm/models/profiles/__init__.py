@@ -1,0 +1,5 @@
+"""Describing the clusters of a model, in numbers and in words."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,330 @@
+"""What each cluster's sessions are like, in numbers and in plain words."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ...sequences import MISSING, Array, Sequences
+from ...support.escaping import plain
+from ...support.words import counted, duration, in_words, listed
+from ..mixture.model import Mixture
+from .contrasts import Contrast, Habits, area_name, percent, tally
+
+_LEAD_INS = {"region": "from", "device": "on", "month": "in"}
+_PATH_STEPS = 4
+_NOTABLE = 0.05  # the least excess over the site's share that is worth a mention
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """One cluster. Each Series holds shares, the largest first.
+
+    Attributes
+    ----------
+    name, contrasts : what most sets it apart from the other clusters. No two share a name,
+        and one given by ``renamed`` is kept.
+    share, mean_clicks : of the sessions, and in a session.
+    single : the share of its sessions that have one click.
+    certainty : the mean probability of this cluster in the sessions where it is the likeliest.
+    areas, entries, exits : of its clicks, first clicks and last clicks.
+    paths : of its sessions of several clicks, by the areas passed through, repeats merged.
+    traits : the covariate levels that it has clearly more of: ``share`` and ``overall``.
+    back : the model's chance of the Back button, if it has one.
+    stays : the quartiles of its seconds on a page, if the sessions have stays.
+    channels : the shares of each channel of the model.
+    """
+
+    cluster: int
+    name: str
+    contrasts: list[Contrast]
+    share: float
+    mean_clicks: float
+    single: float
+    certainty: float
+    areas: pd.Series
+    entries: pd.Series
+    exits: pd.Series
+    paths: pd.Series
+    traits: pd.DataFrame | None
+    back: float | None
+    stays: pd.Series | None
+    channels: dict[str, pd.Series]
+
+    def _repr_markdown_(self) -> str:
+        heading = f"### Cluster {self.cluster}: {plain(self.name)}"
+        if not self.share:
+            return f"{heading}\n\nNo session belongs here."
+        size = f"{self.share:.0%} of the sessions, {self.mean_clicks:.1f} clicks on average"
+        if self.single > 0:
+            size += f"; {self.single:.0%} stop at one click"
+        lines = {"Size": size, "They view": top_shares(self.areas, " of their clicks")}
+        lines |= {**self.lines, "They leave from": top_shares(self.exits)}
+        return f"{heading}\n\n{self.sentence}\n\n{bullets(lines)}"
+
+    @property
+    def sentence(self) -> str:
+        """What sets it apart, in Markdown."""
+        if not self.contrasts:
+            return (
+                "No habit clearly sets it apart, or it is too small to tell."
+                if self.share < 1
+                else ""
+            )
+        first, *more = (plain(contrast) for contrast in self.contrasts)
+        also = f" Also, {'; '.join(more)}." if more else ""
+        return f"Of these sessions, {first} in the other profiles.{also}"
+
+    @property
+    def lines(self) -> dict[str, str]:
+        """Further facts by their heading, in Markdown."""
+        typical = "Typical paths, from two clicks up" if self.single else "Typical paths"
+        lines = {"They arrive at": top_shares(self.entries), typical: top_paths(self.paths)}
+        if self.back is not None and self.back >= 0.005:
+            lines["They go back"] = (
+                f"the model reads {self.back:.0%} of later clicks as a return to the area of two "
+                "clicks before, which may be the same one"
+            )
+        if self.stays is not None:
+            lower, median, upper = map(duration, self.stays)
+            lines["Time on a page"] = (
+                f"typically {median}; half of the stays last {lower} to {upper}"
+            )
+        for name, shares in self.channels.items():
+            lines[f"Their {plain(name)}"] = top_shares(shares, of_areas=False)
+        if self.traits is not None:
+            lines["Who they are"] = who_they_are(self.traits)
+        if self.share < 0.995:
+            lines["How distinct"] = (
+                "no session is more likely to belong here than elsewhere"
+                if np.isnan(self.certainty)
+                else f"about {self.certainty:.0%} of the sessions placed here should belong here"
+            )
+        return lines
+
+
+def bullets(lines: dict[str, str]) -> str:
+    return "\n".join(f"- **{label}:** {words}." for label, words in lines.items())
+
+
+def describe_profiles(
+    model: Mixture, sessions: Sequences, covariates: Iterable[str] = ()
+) -> list[Profile]:
+    """A description of each cluster, shown as text in Jupyter; ``covariates`` say who they are.
+
+    A session counts towards every cluster by its posterior probability.
+    """
+    posterior = model.predict_proba(sessions).to_numpy()
+    return profiles_of(model, sessions, posterior, covariates, assigned=False)
+
+
+def profiles_of(
+    model: Mixture, sessions: Sequences, posterior: Array, covariates: Iterable[str], assigned: bool
+) -> list[Profile]:
+    """Descriptions from a known posterior. ``assigned`` sessions count for one cluster only."""
+    placed = np.eye(model.n_clusters)[posterior.argmax(axis=1)] * sessions.weights[:, None]
+    weights = placed if assigned else posterior * sessions.weights[:, None]
+    areas = _click_shares(sessions, weights)
+    labels = pd.Categorical.from_codes(sessions.codes, pd.Index(sessions.symbols))
+    entries = _shares_by_cluster(labels[sessions.offsets[:-1]], weights)
+    exits = _shares_by_cluster(labels[sessions.offsets[1:] - 1], weights)
+    paths = common_paths(sessions, weights * (sessions.lengths > 1)[:, None])
+    channels = {name: _click_shares(sessions.channel(name), weights) for name in model.channels}
+    traits = visitor_traits(sessions, weights, covariates)
+    habits = Habits(sessions, weights, list(model.channels))
+    profiles = []
+    for k, weight in enumerate(weights.T):
+        name, contrasts = _named(habits.apart(k))
+        if model.n_clusters == 1 or not weight.any():
+            name = "one population" if weight.any() else "empty"
+        profiles.append(
+            Profile(
+                cluster=k,
+                name=name or f"most often {area_name(areas[k].idxmax())}",
+                contrasts=contrasts,
+                share=weight.sum() / weights.sum(axis=0).sum(),
+                mean_clicks=_mean(sessions.lengths, weight),
+                single=_mean(sessions.lengths == 1, weight),
+                certainty=_mean(posterior[:, k], placed[:, k]),
+                areas=areas[k].sort_values(ascending=False),
+                entries=entries[k].sort_values(ascending=False),
+                exits=exits[k].sort_values(ascending=False),
+                paths=paths[k],
+                traits=traits[k] if traits else None,
+                back=None if model.back is None else model.back[k],
+                stays=stay_quartiles(sessions.stays, weight[sessions.session_of_click]),
+                channels={n: mix[k].sort_values(ascending=False) for n, mix in channels.items()},
+            )
+        )
+    names = model.names.clusters or _distinct_names(profiles, habits)
+    return [replace(one, name=name) for one, name in zip(profiles, names, strict=True)]
+
+
+def _named(contrasts: list[Contrast]) -> tuple[str, list[Contrast]]:
+    """A name from the widest difference and any close second; and those, with what is avoided."""
+    gaps = [abs(one.share - one.others) for one in contrasts]
+    leading = contrasts[: 2 if len(gaps) > 1 and 2 * gaps[1] >= gaps[0] else 1]
+    leading.sort(key=lambda one: one.share < one.others)
+    avoided = [one for one in contrasts if one.share < one.others]
+    name = re.sub(r"^(views|avoids) (.*), \1 ", r"\1 \2 and ", ", ".join(c.name for c in leading))
+    return name, list(dict.fromkeys(leading + contrasts[:2] + avoided[:1]))
+
+
+def _distinct_names(profiles: list[Profile], habits: Habits) -> list[str]:
+    """Twins are named by a habit that parts them, else by pace or length, else by number."""
+
+    def habit(one: Profile, twins: list[int]) -> str | None:
+        names = (contrast.name for contrast in habits.apart(one.cluster, twins))
+        return next((name for name in names if name not in one.name), None)
+
+    def measures(one: Profile, _twins: list[int]) -> str | None:
+        pace = "" if one.stays is None else f" of {duration(one.stays[0.5])}"
+        return f"about {counted(round(one.mean_clicks), 'click')}{pace}" if one.share else None
+
+    names = [one.name[0].upper() + one.name[1:] for one in profiles]
+    for addition in habit, measures, lambda one, _twins: f"cluster {one.cluster}":
+        before = list(names)
+        for k, one in enumerate(profiles):
+            twins = [j for j, name in enumerate(before) if name == before[k]]
+            if len(twins) > 1 and (words := addition(one, twins)):
+                names[k] += f", {words}"
+    return names
+
+
+def _click_shares(sessions: Sequences, weights: Array) -> pd.DataFrame:
+    shape = len(sessions.symbols), len(sessions)
+    totals = tally(sessions.codes, sessions.session_of_click, shape) @ weights
+    return _shares_by_cluster(pd.Index(sessions.symbols, dtype=object), totals)
+
+
+def stay_quartiles(stays: Array | None, weights: Array) -> pd.Series | None:
+    """Of the seconds on a page, from each click's stay and weight; ``None`` if none is known."""
+    if stays is None or not (seen := np.isfinite(stays) & (weights > 0)).any():
+        return None
+    levels = [0.25, 0.5, 0.75]
+    seconds = np.quantile(stays[seen], levels, weights=weights[seen], method="inverted_cdf")
+    return pd.Series(seconds, levels, name="seconds")
+
+
+def _levels(sessions: Sequences, name: str) -> pd.Series:
+    if name not in sessions.covariates:
+        raise ValueError(f"There is no covariate {name!r} among {listed(sessions.covariates)}.")
+    values = sessions.covariates[name]
+    if values.dtype.kind in "iuf" and values.nunique() > 12:
+        values = pd.qcut(values, 4, duplicates="drop")
+    return values
+
+
+def covariate_shares(sessions: Sequences, name: str, weights: Array) -> pd.DataFrame:
+    """Each cluster's mix of a covariate's levels, or of its quartiles if it has many numbers."""
+    return _shares_by_cluster(_levels(sessions, name), weights)
+
+
+def _shares_by_cluster(labels: Any, weights: NDArray[np.float64]) -> pd.DataFrame:
+    """The share of each label (rows) in each cluster and in ``"all"``, from (n, K) weights."""
+    totals = pd.DataFrame(weights).groupby(pd.Categorical(labels), observed=True).sum()
+    totals.index = totals.index.astype(object)
+    totals["all"] = totals.sum(axis=1)
+    return (totals / totals.sum()).fillna(0.0)
+
+
+def _mean(values: NDArray[Any], weights: NDArray[np.float64]) -> float:
+    return float(values @ weights / weights.sum()) if weights.any() else np.nan
+
+
+def common_paths(sessions: Sequences, weights: Array, from_end: bool = False) -> list[pd.Series]:
+    """Each group's commonest routes, by their first or last few areas, with repeats merged."""
+    seen = sessions.codes != MISSING
+    codes = sessions.codes[seen]
+    owner = sessions.session_of_click[seen]
+    is_new = (np.diff(codes, prepend=MISSING) != 0) | (np.diff(owner, prepend=-1) != 0)
+    codes = codes[is_new]
+    owner = owner[is_new]
+    place = np.arange(is_new.sum())
+    step = abs(place - np.searchsorted(owner, owner, "right" if from_end else "left")) - from_end
+    names = [*map(area_name, sessions.symbols), "…"]
+    steps = np.full((len(sessions), _PATH_STEPS + 1), MISSING)
+    steps[owner, np.minimum(step, _PATH_STEPS)] = np.where(
+        step < _PATH_STEPS, codes, len(names) - 1
+    )
+    route = pd.DataFrame(steps).groupby(list(range(_PATH_STEPS + 1))).ngroup().to_numpy()
+    example = np.unique(route, return_index=True)[1]
+
+    def words(number: int) -> str:
+        areas = [names[code] for code in steps[example[number]] if code != MISSING]
+        return " → ".join(areas[::-1] if from_end else areas) + (" only" if len(areas) == 1 else "")
+
+    found = []
+    for weight in weights.T:
+        totals = pd.Series(np.bincount(route, weight * (steps[:, 0] != MISSING)))
+        shares = totals.nlargest(3) / totals.sum()
+        found.append(shares[shares >= 0.005].rename(words))
+    return found
+
+
+def visitor_traits(sessions: Sequences, weights: Array, names: Iterable[str]) -> list[pd.DataFrame]:
+    """For each of several groups, the covariate levels that it has clearly more of."""
+    mixes = {name: covariate_shares(sessions, name, weights) for name in names}
+    if not mixes or weights.shape[1] == 1:
+        return []
+    mix = pd.concat(mixes, names=["covariate", "level"])
+    found = []
+    for k, size in enumerate(weights.sum(axis=0)):
+        table = pd.DataFrame({"share": mix[k], "overall": mix["all"]})
+        excess = table.share - table.overall
+        # Three standard errors, so that a small cluster is not described by its noise.
+        clear = excess * np.sqrt(size) > 3 * np.sqrt(table.overall * (1 - table.overall))
+        found.append(table.loc[excess[clear & (excess >= _NOTABLE)].nlargest(3).index])
+    return found
+
+
+def visitor_findings(sessions: Sequences, covariates: Iterable[str], most: int = 5) -> list[str]:
+    """In Markdown, the covariate levels that most surely seek or avoid an area."""
+    found = []
+    for name in covariates:
+        codes, levels = pd.factorize(_levels(sessions, name))
+        members = tally(codes, np.arange(len(codes)), (len(levels), len(codes)))
+        habits = Habits(sessions, (members * sessions.weights).T, views_only=True)
+        # A majority is the norm, and would only mirror what the others show.
+        for k in np.argsort(-habits.sizes)[
+            int(2 * habits.sizes.max(initial=0) > habits.sizes.sum()) : 50
+        ]:
+            who = f"Of the {counted(habits.sizes[k], 'session')} {_trait(name, levels[k])}"
+            found += [
+                (one.standard_errors, f"{who}, {plain(one)} of the others.")
+                for one in habits.apart(k)[:1]
+            ]
+    return [sentence for _, sentence in sorted(found, reverse=True)[:most]]
+
+
+def who_they_are(traits: pd.DataFrame) -> str:
+    if traits.empty:
+        return "much like the site's other visitors"
+    return "more often " + in_words(
+        f"{_trait(name, level)} ({share:.0%}, against {overall:.0%} overall)"
+        for (name, level), share, overall in traits.itertuples()
+    )
+
+
+def _trait(name: str, level: Any) -> str:
+    if level == "Unknown":
+        return f"with no known {plain(name)}"
+    lead_in = _LEAD_INS.get(name) if isinstance(level, str) and not level.isdigit() else None
+    return f"{lead_in or f'with {plain(name)}'} {plain(level)}"
+
+
+def top_shares(shares: pd.Series, unit: str = "", of_areas: bool = True) -> str:
+    top = shares.head(max(1, min(3, (shares >= _NOTABLE).sum())))
+    return in_words(
+        f"{plain(area_name(label) if of_areas else label)} ({percent(share)}{'' if i else unit})"
+        for i, (label, share) in enumerate(top.items())
+    )
+
+
+def top_paths(paths: pd.Series) -> str:
+    words = (f"{plain(path)} ({percent(share)})" for path, share in paths.items())
+    return "; ".join(words) or "none stands out"

@@ -1,0 +1,186 @@
+"""Descriptive tables by cluster. A session counts towards each by its posterior probability."""
+
+from collections.abc import Iterable
+from itertools import groupby, pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from rapidfuzz import distance, process
+
+from ...sequences import Array, Sequences, check_is_sequences
+from ...support.checks import check_choice, check_whole
+from ..mixture.model import Mixture
+
+_MOST_LEVELS = 12
+_MOST_CANDIDATES = 1000
+_CLICKS_COMPARED = 500
+
+
+def chosen_clusters(model: Mixture, clusters: Iterable[int | str] | None) -> list[int]:
+    """The numbers of clusters that are given by number or by name; by default, of all."""
+    numbers = {label: k for k, name in enumerate(model.cluster_labels) for label in (k, name)}
+    chosen = list(model.clusters if clusters is None else clusters)
+    for cluster in chosen or [chosen]:
+        check_choice("Each of the clusters", cluster, list(numbers))
+    return [numbers[cluster] for cluster in chosen]
+
+
+def with_weight(sessions: Sequences, model: Mixture | None) -> Sequences:
+    """The sessions that count. One of no weight was not fitted, and a model may rule it out."""
+    check_is_sequences(sessions)
+    if not isinstance(model, Mixture | None):
+        raise TypeError(f"Expected a model, such as fit.model; got {type(model).__name__}.")
+    if not sessions.weights.any():
+        raise ValueError("There are no sessions to describe.")
+    return sessions if sessions.weights.all() else sessions[sessions.weights > 0]
+
+
+def group_weights(
+    sessions: Sequences,
+    model: Mixture | None = None,
+    by: str | None = None,
+    assigned: NDArray[np.int64] | None = None,
+) -> pd.DataFrame:
+    """Each session's weight in each level of a covariate, or else in each cluster, by name."""
+    if by is not None:
+        check_choice("by", by, list(sessions.covariates))
+        values = sessions.covariates[by].reset_index(drop=True)
+        if values.dtype.kind in "iufM" and values.nunique() > _MOST_LEVELS:
+            values = pd.qcut(values, 4, duplicates="drop")
+        codes, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
+        names = [f"{by}: {'unknown' if pd.isna(level) else level}" for level in levels]
+        if len(names) > _MOST_LEVELS:
+            common = np.argsort(-np.bincount(codes, sessions.weights))[: _MOST_LEVELS - 1]
+            codes = pd.Index(common).get_indexer(codes)
+            names = [*(names[code] for code in common), f"{len(names) - len(common)} others"]
+        shares = np.eye(len(names))[codes]
+    elif model is not None:
+        names = [model.cluster_name(k) for k in model.clusters]
+        shares = (
+            model.predict_proba(sessions).to_numpy()
+            if assigned is None
+            else np.eye(len(names))[assigned]
+        )
+    else:
+        names = ["All sessions"]
+        shares = np.ones((len(sessions), 1))
+    weights = pd.DataFrame(shares * sessions.weights[:, None], columns=names)
+    return weights.loc[:, weights.any()]
+
+
+def evenly_spaced(weights: Array, n: int) -> NDArray[np.int64]:
+    """``n`` positions in order, each as often as its share of the weights deserves."""
+    totals = weights.cumsum()
+    return np.searchsorted(totals, (np.arange(n) + 0.5) / n * totals[-1])
+
+
+def time_in_states(
+    model: Mixture, sessions: Sequences, *, hidden: bool = False, channel: str | None = None
+) -> pd.DataFrame:
+    """The mean ``clicks`` of a session on each page, and their ``share``, in each cluster.
+
+    With ``hidden``, in each hidden state instead; with ``channel``, on each of its labels. Sessions
+    with stays also get mean ``seconds``, of the stays that were observed.
+    """
+    if hidden and (channel is not None or not model.hidden):
+        raise ValueError("hidden=True needs a hidden Markov model, and takes no channel.")
+    sessions = with_weight(sessions, model)
+    weights = model.predict_proba(sessions).to_numpy() * sessions.weights[:, None]
+    owner = sessions.session_of_click
+    amounts = {"clicks": np.ones(len(sessions.codes))}
+    if sessions.stays is not None:
+        amounts["seconds"] = np.nan_to_num(sessions.stays)
+    if hidden:
+        states = model.state_posteriors(sessions).to_numpy()
+        blocks = np.split(states, np.cumsum(model.n_states)[:-1], axis=1)
+    shown = model.recoded(sessions) if channel is None else sessions.channel(channel)
+    tables = []
+    for k, weight in enumerate(weights.T):
+        table = pd.DataFrame(index=model.states(k) if hidden else list(shown.symbols))
+        for name, amount in amounts.items():
+            if hidden:
+                table[name] = sessions.weights[owner] * amount @ blocks[k]
+            else:
+                table[name] = np.bincount(shown.codes + 1, weight[owner] * amount, len(table) + 1)[
+                    1:
+                ]
+        table /= weight.sum()
+        table.insert(1, "share", table["clicks"] / table["clicks"].sum())
+        tables.append(table)
+    return pd.concat(tables, keys=model.cluster_labels, names=["cluster", channel or "state"])
+
+
+def representative_sessions(model: Mixture, sessions: Sequences, n: int = 3) -> pd.DataFrame:
+    """Up to ``n`` real sessions for each cluster: its medoid, then those that add most to it.
+
+    Each stands for the ``share`` of the cluster that lies nearest to it, at a mean ``distance``:
+    the part of two sessions' clicks outside their longest common subsequence, from 0 to 1.
+    """
+    check_whole("n", n)
+    sessions = with_weight(sessions, model)
+    posterior = model.predict_proba(sessions).to_numpy()
+    shown = model.recoded(sessions)
+    layers = [shown, *map(shown.channel, model.channels)]
+    which, texts = pd.factorize(_as_strings(layers), sort=True)
+    rows = {}
+    for k, cluster in enumerate(model.cluster_labels):
+        members = np.flatnonzero(posterior.argmax(axis=1) == k)
+        weights = np.bincount(which, posterior[:, k] * sessions.weights)
+        examples = pd.Series(members).groupby(which[members]).first()
+        if examples.empty:
+            continue
+        candidates = examples.index[_sampled(weights[examples.index])[0]]
+        others, counts = _sampled(weights)
+        chosen = candidates[_medoids(_distances(texts[candidates], texts[others]), counts, n)]
+        apart = _distances(texts[chosen], texts)
+        for rank, position in enumerate(examples[chosen]):
+            near = weights * (apart.argmin(axis=0) == rank)
+            rows[cluster, rank + 1] = (
+                sessions.covariates.index[position],
+                near.sum() / weights.sum(),
+                near @ apart[rank] / near.sum(),
+                _spells([layer[position] for layer in layers]),
+            )
+    index = pd.MultiIndex.from_tuples(rows, names=["cluster", "rank"])
+    return pd.DataFrame(list(rows.values()), index, ["session", "share", "distance", "path"])
+
+
+def _as_strings(layers: list[Sequences]) -> NDArray[np.object_]:
+    """Each session with a character for each click's combination of labels."""
+    tokens = np.zeros(len(layers[0].codes), np.int64)
+    for layer in layers:
+        tokens = pd.factorize(tokens * (len(layer.symbols) + 1) + layer.codes + 1, sort=True)[0]
+    text = (tokens + 1).astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    bounds = pairwise(layers[0].offsets.tolist())
+    return np.array([text[start:end][:_CLICKS_COMPARED] for start, end in bounds], object)
+
+
+def _sampled(weights: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
+    """All positions with their weights or, of too many, an even sample with its counts."""
+    if len(weights) <= _MOST_CANDIDATES:
+        return np.arange(len(weights)), weights
+    return np.unique(evenly_spaced(weights, _MOST_CANDIDATES), return_counts=True)
+
+
+def _distances(some: Any, others: Any) -> Array:
+    return process.cdist(some, others, scorer=distance.Indel.normalized_distance, dtype=np.float64)
+
+
+def _medoids(distances: Array, weights: NDArray[Any], n: int) -> list[int]:
+    """The rows that in turn most lower the columns' mean distance to their nearest: PAM's BUILD."""
+    chosen: list[int] = []
+    nearest = np.full(len(weights), 2.0)
+    while len(chosen) < n and (gains := (nearest - distances).clip(0) @ weights).max() > 0:
+        chosen.append(int(gains.argmax()))
+        nearest = np.minimum(nearest, distances[chosen[-1]])
+    return chosen
+
+
+def _spells(layers: list[Sequences]) -> str:
+    """One session in words, such as "school ×24 → work ×46"."""
+    clicks = zip(*(layer.to_lists()[0] for layer in layers), strict=True)
+    words = (" / ".join("?" if s is None else str(s) for s in click) for click in clicks)
+    runs = [(label, len(list(run))) for label, run in groupby(words)]
+    return " → ".join(label if length == 1 else f"{label} ×{length}" for label, length in runs)

@@ -1,0 +1,1 @@
+"""How sure a fit is: standard errors, the bootstrap, and outcomes by cluster."""

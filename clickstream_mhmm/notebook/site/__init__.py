@@ -1,0 +1,1 @@
+"""The application for a site's own data: the report, scoring, and the workbench."""

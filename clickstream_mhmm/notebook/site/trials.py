@@ -1,0 +1,100 @@
+"""The workbench's memory: every reading of the data, and the best fit of each model to it."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+from typing import Any
+
+from ... import models
+from ...models import Fit, Selection
+from ...models.fit.growth import MAX_CLUSTERS
+from ...models.fit.selection import GRID_TOL
+from ...models.mixture.model import Mixture
+from ...models.mixture.parameters import MAX_STATES
+from ...sequences import Sequences
+from ...support.parallel import connect
+from ...support.words import listed
+from ...weblog.loading import load_sessions
+
+_SAME_FIT = 0.01  # nats
+
+
+@dataclass
+class Trials:
+    """The fits to some sessions under some ``options``, by family and size."""
+
+    sessions: Sequences
+    options: dict[str, Any]
+    seed: int
+    fits: dict[tuple[str, Any], Fit] = field(default_factory=dict)
+    n_searches: int = 0
+
+    def _keep(self, fit: Fit) -> None:
+        model = fit.model
+        key = model.family.name, tuple(sorted(model.n_states)) if model.hidden else model.n_clusters
+        kept = self.fits.setdefault(key, fit)
+        if fit.log_likelihood - kept.log_likelihood >= (_SAME_FIT if kept.converged else 0):
+            self.fits[key] = fit
+
+    def search(self, criterion: str, scheduler: str | None) -> None:
+        """Over every family and size, from other random starts each time."""
+        options: dict[str, Any] = self.options | {"criterion": criterion}
+        with connect(scheduler) as executor:
+            found = models.select_model(
+                self.sessions,
+                random_state=self.seed + self.n_searches,
+                executor=executor,
+                **options,
+            )
+        for fit in found.fits.values():
+            self._keep(fit)
+        self.n_searches += 1
+
+    def choice(self, criterion: str) -> Selection:
+        return Selection(dict(self.fits), criterion, limits=(MAX_CLUSTERS, MAX_STATES))
+
+    def fit(self, family: str, text: str) -> Fit:
+        """The kept fit of a size as it is typed, or else a new one."""
+        is_chain = "chain" in family
+        words = text.replace(",", " ").split()
+        if not words or not all(map(str.isdecimal, words)) or (is_chain and len(words) > 1):
+            raise ValueError("Size is a number of chains, or each hidden cluster's states.")
+        size: Any = int(words[0]) if is_chain else tuple(sorted(map(int, words)))
+        if (family, size) not in self.fits:
+            fit = models.fit_mmm if is_chain else models.fit_mhmm
+            back = "Back" in family
+            self._keep(fit(self.sessions, size, back=back, random_state=self.seed, **self.options))
+        elif not self.fits[family, size].converged:  # a search leaves its losers unfinished
+            self.resume(self.fits[family, size].model)
+        return self.fits[family, size]
+
+    def resume(self, model: Mixture) -> None:
+        """Let EM go on from a model of these sessions."""
+        fit = models.fit_mhmm if model.hidden else models.fit_mmm
+        self._keep(fit(self.sessions, init=model, tol=GRID_TOL))
+
+
+def size_text(model: Mixture) -> str:
+    return " ".join(map(str, sorted(model.n_states))) if model.hidden else str(model.n_clusters)
+
+
+def parse_options(text: str) -> dict[str, Any]:
+    """``categorical=country drop="path=/a b/*"`` as arguments; a repeated name gives a list."""
+    known = sorted(
+        (load_sessions.__kwdefaults__ or {}).keys() - {"areas", "progress", "links", "identifiers"}
+    )
+    values: dict[str, list[Any]] = {}
+    for word in shlex.split(text):
+        name, _, value = word.partition("=")
+        if name not in known or not value:
+            raise ValueError(f"Write {word!r} as NAME=VALUE, with one of {listed(known, 40)}.")
+        is_number = name in ("timeout", "max_duration") and re.fullmatch(r"[\d.]+|inf", value)
+        parsed = float(value) if is_number else {"True": True, "False": False}.get(value, value)
+        values.setdefault(name, []).append(parsed)
+    return {name: found if len(found) > 1 else found[0] for name, found in values.items()}
+
+
+def options_text(options: dict[str, Any]) -> str:
+    """The reverse of ``parse_options``."""
+    lists = {n: v if isinstance(v, list) else [v] for n, v in options.items()}
+    return " ".join(f"{n}={shlex.quote(str(v))}" for n, values in lists.items() for v in values)

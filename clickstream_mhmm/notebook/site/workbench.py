@@ -1,0 +1,384 @@
+"""Controls for reanalysis in Jupyter: change the data or the model, and see the fit at once."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ipywidgets as widgets
+from IPython import get_ipython
+from IPython.display import HTML, display
+
+from ... import plots
+from ...models import Fit, load_model
+from ...models.criteria import CRITERIA
+from ...models.fit.selection import DEFAULT_CRITERION
+from ...models.fit.verdict import in_plain_words
+from ...models.mixture.model import Mixture
+from ...models.placement import MIN_CLICKS
+from ...support.escaping import plain, plain_html
+from ...support.finding import find_files
+from ...support.results_folder import ResultsFolder
+from ...support.words import counted
+from ...weblog.areas import NO_MATCH
+from ...weblog.loading import Loaded, load_sessions
+from ...weblog.sessions import DEFAULT_TIMEOUT
+from ..data import load_data
+from ..markup import figure_html, prose, table_html
+from .analysis import Analysis, sessions_to_fit
+from .report_checks import preparation
+from .settings import Settings, clicks_of
+from .trials import Trials, options_text, parse_options, size_text
+
+FAMILIES = ["chain", "chain with Back", "hidden", "hidden with Back"]
+COMPILING = "Compiling and fitting… The first fit after installing can take a minute."
+# The name of each column's control, and the argument of ``load_sessions`` that it gives.
+_COLUMNS = {f"{name}_column": name for name in ("page", "session", "user", "time", "order")}
+_READING = {"areas": "", "timeout": 600.0, "more": ""} | dict.fromkeys(_COLUMNS, "")
+_PANELS = [
+    ["logs", "areas", "timeout", "min_clicks", "max_clicks", "goal"],
+    [*_COLUMNS, "more"],
+    ["family", "size", "criterion", "covariates", "stays", "exits"],
+]
+
+_FITTING = {"max_width": "98%"}  # a narrow window must not cut the controls off
+
+Values = dict[str, Any]
+
+
+class Workbench:
+    """The controls and their views. ``site``, ``fit`` and ``analysis`` hold what is on show.
+
+    Every fit is kept, so that going back is instant and the criterion can rank all that were tried.
+    ``logs`` may be several paths, parted by ``;``. ``scale`` and ``cache_dir`` are the stand-in's.
+    """
+
+    site: Loaded
+    fit: Fit | None = None
+    analysis: Analysis
+    tried: dict[tuple[str, Any], Fit]
+
+    def __init__(
+        self,
+        logs: str = "",
+        areas: str = "",
+        scale: float = 0.25,
+        seed: int = 2023,
+        cache_dir: str | Path | None = None,
+        scheduler: str | None = None,
+    ):
+        notice = get_ipython() and display(HTML(f"<b>{COMPILING}</b>"), display_id=True)
+        self._standin: Values = {"scale": scale, "seed": seed, "cache_dir": cache_dir}
+        self._seed = seed
+        self._scheduler = scheduler
+        self._is_working = False
+        self._loaded: dict[str, Loaded] = {}
+        self._trials: dict[str, Trials] = {}
+        self._retry: tuple[str, Callable[[Values], str | None]] | None = None
+        self._own_folders: set[Path] = set()
+        self._summary = "Nothing is fitted yet. Name your data, or press Search."
+        self._make_controls()
+        self._applied = {n: getattr(self, n).value for panel in _PANELS for n in panel}
+        self._run(partial(self._change, {"logs": str(logs), "areas": str(areas)}))
+        if notice:
+            notice.update(HTML(""))
+
+    def _make_controls(self) -> None:
+        def control(kind: Any, description: str, **traits: Any) -> Any:
+            style = {"description_width": "8.5em"}
+            late = {"continuous_update": False} if hasattr(kind, "continuous_update") else {}
+            return kind(description=description, style=style, layout=_FITTING, **late, **traits)
+
+        text = partial(control, widgets.Text)
+        whole = partial(control, widgets.IntText)
+        self.logs = text("Logs or table", placeholder="the stand-in")
+        self.areas = text("Area rules", placeholder="automatic")
+        self.timeout = control(widgets.FloatText, "Timeout (s)", value=DEFAULT_TIMEOUT, step=60)
+        self.min_clicks = whole("Fewest clicks", value=MIN_CLICKS)
+        self.max_clicks = whole("Most (0: any)")
+        self.goal = control(widgets.Dropdown, "Goal", options=[""])
+        for name, argument in _COLUMNS.items():
+            setattr(self, name, text(f"{argument.title()} column", placeholder="by its name"))
+        self.more = text("More options", placeholder="categorical=country")
+        self.family = control(widgets.Dropdown, "Family", options=FAMILIES)
+        self.size = text("Size", placeholder="3, or states: 3 2 4")
+        self.criterion = control(widgets.Dropdown, "Criterion", options=list(CRITERIA))
+        self.criterion.value = DEFAULT_CRITERION
+        self.covariates = control(widgets.SelectMultiple, "Covariates", rows=3)
+        self.stays = control(widgets.Checkbox, "Time on page")
+        self.exits = control(widgets.Checkbox, "Leaving")
+        self.folder = text("Folder", value="report")
+        self.identifiers = widgets.Checkbox(
+            description="With my own ids", indent=False, layout={"width": "12em"}
+        )
+        self.session = control(widgets.IntSlider, "Session", max=0)
+        self.status, self.ranking, self.profiles = (widgets.HTML() for _ in range(3))
+        self.graphs, self.posterior, self.cleaning = (widgets.HTML() for _ in range(3))
+        self.search, self.save, self.open = (
+            widgets.Button(description=name) for name in ("Search", "Save", "Open")
+        )
+        for name in (name for panel in _PANELS for name in panel):
+            getattr(self, name).observe(partial(self._on_change, name), "value")
+        self.session.observe(partial(self._run, self._show_session), "value")
+        self.search.on_click(partial(self._run, partial(self._apply, {}, search=True)))
+        self.save.on_click(partial(self._run, self._save))
+        self.open.on_click(partial(self._run, self._open))
+
+    def _ipython_display_(self) -> None:
+        panels = [
+            widgets.VBox([getattr(self, name) for name in panel], layout=_FITTING)
+            for panel in _PANELS
+        ]
+        buttons = [self.search, self.folder, self.save, self.open, self.identifiers]
+        views = {
+            "States": self.graphs,
+            "Profiles": self.profiles,
+            "One session": widgets.VBox([self.session, self.posterior]),
+            "Models tried": self.ranking,
+            "Cleaning": self.cleaning,
+        }
+        tabs = widgets.Tab(list(views.values()), titles=tuple(views))
+        tabs.add_class("jp-RenderedHTMLCommon")  # the notebook's own look for tables and pictures
+        rows = [widgets.Box(row, layout={"flex_flow": "row wrap"}) for row in (panels, buttons)]
+        display(widgets.VBox([*rows, self.status, tabs]))
+
+    def _on_change(self, name: str, event: Any) -> None:
+        self._run(partial(self._change, {name: event.new}))
+
+    def _run(self, action: Callable[[], str | None], _event: Any = None) -> None:
+        """Say that work is under way, and then what is on show, or why nothing has changed."""
+        if self._is_working:  # the change of a control was our own
+            return
+        self._is_working = True
+        self.status.value = "<b>Working…</b>"
+        said = []
+        try:
+            with redirect_stdout(_Progress(self.status)), warnings.catch_warnings(record=True) as w:
+                said = [action(), *(one.message for one in w)]
+        except KeyboardInterrupt:
+            said = ["Stopped, and nothing changed."]
+        except (ValueError, OSError) as error:
+            said = [f"Nothing changed: {error}"]
+            said += [self._retry[0]] if self._retry else []
+        except Exception as error:
+            said = [f"That failed, and nothing changed. {type(error).__name__}: {error}"]
+            raise
+        finally:
+            self._set_controls()
+            lines = [f"<b>{plain_html(one)}</b>" for one in dict.fromkeys(said) if one]
+            self.status.value = "<br>".join([*lines, self._summary])
+            self._is_working = False
+
+    def _set_controls(self) -> None:
+        if self.fit:
+            self.goal.options = ["", *map(str, self.site.sessions.symbols)]
+            self.covariates.options = sorted({*self.site.covariates, *self._applied["covariates"]})
+        for name, value in self._applied.items():
+            getattr(self, name).value = value
+
+    def _change(self, change: Values) -> str | None:
+        """Data that is refused is remembered, since it may only need a column named."""
+        retry = self._retry
+        self._retry = None
+        if retry and change.keys() <= {*_READING, "min_clicks", "max_clicks"}:
+            return retry[1](change)
+        if "logs" not in change:
+            return self._apply(change)
+        if paths := _paths(change["logs"]):
+            find_files(paths)
+        # The last data's columns and rules stay if they suit, and else are cleared.
+        cleared = _READING | change
+        if self._applied | cleared != self._applied | change:
+            with suppress(ValueError):
+                return self._apply(change)
+        try:
+            return self._apply(cleared)
+        except ValueError:
+            advice = "Set a column or an option above, and that data is tried again with it."
+            self._retry = advice, lambda more: self._change(cleared | more)
+            raise
+
+    def _apply(self, change: Values, search: bool = False, saved: Mixture | None = None) -> str:
+        """Do all the work first, and only then let it show. Returns what needs attention."""
+        values = self._applied | change
+        site, trials = self._trials_for(values)
+        if saved is not None:
+            trials.resume(saved)
+        if search or not trials.n_searches:
+            trials.search(values["criterion"], self._scheduler)
+        choice = trials.choice(values["criterion"])
+        if change.keys() == {"family"}:
+            values["size"] = _size_in(values["family"], self.fit or choice.best)
+        by_hand = values["size"] and not search and change.keys() <= {*_PANELS[2], "goal"}
+        if saved is not None or (by_hand and "criterion" not in change):
+            fit = trials.fit(values["family"], values["size"])
+        else:
+            fit = choice.best
+        goal = values["goal"] if values["goal"] in map(str, site.sessions.symbols) else ""
+        chosen = choice if fit is choice.best else None
+        analysis = Analysis(site, fit, chosen, goal or None, values["min_clicks"], self._seed)
+        columns = ["family", "n_states", "n_clusters", "log_likelihood", "df", *CRITERIA]
+        views = {
+            self.graphs: figure_html(plots.state_graphs(analysis.model), "States"),
+            self.profiles: _profiles_html(analysis),
+            self.ranking: table_html(choice.table[columns].reset_index(drop=True), max_rows=15),
+            self.cleaning: prose(plain(" ".join(site.outsize)))
+            + "".join(preparation(site, site.area_map)),
+            self.posterior: _posterior_html(analysis, self.session.value),
+        }
+        self._summary = _summary(analysis, values["criterion"])
+        values |= {"family": fit.model.family.name, "size": size_text(fit.model), "goal": goal}
+        self._applied = values
+        self.tried = trials.fits
+        self.site = site
+        self.fit = fit
+        self.analysis = analysis
+        self.session.max = len(fit.sessions) - 1
+        for view, content in views.items():
+            view.value = content
+        return " ".join(note for note in site.notes if note.startswith(NO_MATCH))
+
+    def _trials_for(self, values: Values) -> tuple[Loaded, Trials]:
+        """Covariates that the data lacks are taken out of ``values``."""
+        paths = _paths(values["logs"])
+        areas = values["areas"].strip() or None
+        reading = {argument: values[name].strip() for name, argument in _COLUMNS.items()}
+        reading = {n: v for n, v in reading.items() if v} | parse_options(values["more"])
+        # A number cannot be left empty, so where it starts stands for no timeout given.
+        timeout = reading.pop("timeout", values["timeout"])
+        timeout = None if timeout == DEFAULT_TIMEOUT else timeout
+        files = find_files(paths) if paths else []
+        files += [Path(areas)] if areas and Path(areas).is_file() else []
+        key = repr([[(f, f.stat().st_mtime_ns) for f in files], areas, timeout, reading])
+        if key not in self._loaded:
+            options: Values = self._standin | {"timeout": timeout, "reading": reading}
+            self._loaded[key] = load_data(paths, areas, any_length=True, **options)
+        site = self._loaded[key]
+        values["covariates"] = tuple(
+            n for n in values["covariates"] if n in site.sessions.covariates
+        )
+        options = {name: values[name] for name in ("stays", "exits")}
+        options |= {
+            "covariates": sorted(values["covariates"]),
+            "channels": [*site.sessions.channels],
+        }
+        key += repr([options, values["min_clicks"], values["max_clicks"]])
+        if key not in self._trials:
+            shorter = replace(site, sessions=site.sessions.with_length(1, values["max_clicks"]))
+            sessions = sessions_to_fit(shorter, values["min_clicks"], values["exits"])
+            self._trials[key] = Trials(sessions, options, self._seed)
+        return site, self._trials[key]
+
+    def _show_session(self) -> None:
+        self.posterior.value = _posterior_html(self.analysis, self.session.value)
+
+    def _save(self) -> str:
+        folder = Path(self.folder.value.strip()).expanduser().resolve()
+        if not self.fit:
+            raise ValueError("There is no fit to save.")
+        # After a restart the stand-in is on show, and one click must not cost the saved work.
+        if folder not in self._own_folders and (folder / "model.json").exists():
+            raise ValueError(f"{folder} holds another analysis. Open it, or name another folder.")
+        analysis = self.analysis
+        site = self.site
+        if self.identifiers.value and site.paths:
+            own = load_sessions(site.paths, identifiers=True, **site.options).sessions.covariates
+            table = site.sessions.covariates.set_axis(own.index)
+            table = table.assign(**own.filter(["client", "identity"]))
+            site = replace(site, sessions=site.sessions.with_covariates(table))
+        replace(analysis, data=site).save(folder)
+        self._own_folders.add(folder)
+        return f"Saved. The report is {folder / 'report.html'}"
+
+    def _open(self, typed: Values | None = None) -> str:
+        folder = Path(self.folder.value.strip()).expanduser().resolve()
+        saved = Settings.read(folder)
+        model = load_model(folder / "model.json")
+        filters = parse_options((typed or {}).get("more", ""))
+        self._retry = "Type that under More options, and Open goes on.", self._open
+        reading = saved.reading_with(filters.get("keep"), filters.get("drop"))
+        self._retry = None
+        rules = ResultsFolder(folder).own_rules("areas_used.toml")
+        if reading.pop("areas") != "path":
+            rules = str(folder / "areas_used.toml")
+        change: Values = {
+            "logs": "; ".join(saved.logs),
+            "areas": rules or "",
+            "goal": str(saved.goal or ""),
+        }
+        change |= {"min_clicks": saved.min_clicks, "max_clicks": saved.max_clicks}
+        change |= {"criterion": saved.criterion, "covariates": tuple(model.design.levels)}
+        change |= {"family": model.family.name, "size": size_text(model)}
+        change |= {"stays": bool(model.stays), "exits": bool(model.exits)}
+        change["timeout"] = (
+            math.inf if (t := reading.pop("timeout", DEFAULT_TIMEOUT)) is None else t
+        )
+        for name, argument in _COLUMNS.items():
+            change[name] = reading.pop(argument) if isinstance(reading.get(argument), str) else ""
+        change["more"] = options_text(reading)
+        is_same = clicks_of(self._trials_for(self._applied | change)[0]) == saved.clicks
+        self._apply(change, saved=model if is_same else None)
+        self._own_folders.add(folder)
+        return "Opened." if is_same else "The data or the rules have changed, so this is a new fit."
+
+
+class _Progress(io.StringIO):
+    """Shows the latest state of a progress bar in the status line."""
+
+    def __init__(self, status: widgets.HTML):
+        super().__init__()
+        self.status = status
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            self.status.value = f"<b>Working…</b> {plain_html(text.strip())}"
+        return len(text)
+
+
+def _paths(text: str) -> list[str]:
+    return [path.strip() for path in text.split(";") if path.strip()]
+
+
+def _size_in(family: str, fit: Fit) -> str:
+    """The same number of clusters in another family."""
+    if ("hidden" in family) == fit.model.hidden:
+        return size_text(fit.model)
+    return str(fit.model.n_clusters) if fit.model.hidden else "2 " * fit.model.n_clusters
+
+
+def _summary(analysis: Analysis, criterion: str) -> str:
+    site = analysis.data
+    fit = analysis.fit
+    sessions = analysis.data.sessions
+    n = sessions.weights.sum()
+    n_fitted = fit.sessions.weights.sum()
+    data = f"{plain_html(site.source)}: {n_fitted:,.0f} of {counted(n, 'session')} are fitted"
+    data += f"; {n - n_fitted:,.0f} are too short or too long" if n_fitted < n else ""
+    if site.funnel is not None:
+        removed = site.funnel["removed"].sum()
+        read = site.funnel["left"].iloc[0]
+        data += f". {removed:,} of {counted(read, 'line')} were left out: see Cleaning"
+    return (
+        f"{data}.<br>{in_plain_words(fit.model)} · log-likelihood {fit.log_likelihood:,.1f}"
+        f" · {criterion} {fit.criteria[criterion]:,.1f}"
+        + ("" if fit.converged else " · not converged")
+    )
+
+
+def _profiles_html(analysis: Analysis) -> str:
+    text = prose("\n\n".join(profile._repr_markdown_() for profile in analysis.profiles))
+    if analysis.goal is None:
+        return text
+    rates = table_html(analysis.placement.goal_rates(analysis.goal))
+    return prose(f"### Reaching {plain(analysis.goal)}") + rates + text
+
+
+def _posterior_html(analysis: Analysis, position: int) -> str:
+    sessions = analysis.fit.sessions
+    figure = plots.session_posterior(analysis.model, sessions, min(position, len(sessions) - 1))
+    return figure_html(figure, "The posterior of one session")

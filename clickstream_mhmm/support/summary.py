@@ -1,0 +1,76 @@
+"""Titled tables that print as text in a terminal, as HTML in Jupyter, and as LaTeX."""
+
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .atomic import replacing
+from .frames import p_value, rounded
+from .latex import latex_tables
+
+_SHOWN: dict[str, Any] = {"float_format": rounded, "formatters": {"p_value": p_value}}
+_SHOWN |= {"max_rows": 60, "max_cols": 60}
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Opening ``lines``, then ``tables`` by title."""
+
+    lines: tuple[str, ...]
+    tables: dict[str, pd.DataFrame]
+
+    def __repr__(self) -> str:
+        tables = [f"{title}\n{table.to_string(**_SHOWN)}" for title, table in self.tables.items()]
+        return "\n\n".join(["\n".join(self.lines), *tables])
+
+    def _repr_html_(self) -> str:
+        tables = "".join(
+            f"<div style='max-width:100%;overflow-x:auto'><b>{escape(title)}</b>"
+            f"{table.to_html(**_SHOWN, border=0)}</div>"
+            for title, table in self.tables.items()
+        )
+        return (
+            f"<div class='tex2jax_ignore mathjax_ignore'><p>{'<br>'.join(map(escape, self.lines))}"
+            f"</p><div style='display:flex;flex-wrap:wrap;gap:1em 2em'>{tables}</div></div>"
+        )
+
+
+class Summarised:
+    """A result that shows as its ``_summary``."""
+
+    def _summary(self) -> Summary:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return repr(self._summary())
+
+    def _repr_html_(self) -> str:
+        return self._summary()._repr_html_()
+
+
+def to_latex(
+    result: pd.DataFrame | pd.Series | Summary | Summarised,
+    path: str | Path | None = None,
+    caption: str = "",
+    label: str = "",
+) -> str:
+    """A table, or all that a result shows, as LaTeX to input; also written to any ``path``.
+
+    The ``caption`` stands before the titles of a result's tables, and the first has the ``label``.
+    """
+    if isinstance(result, Summarised):
+        result = result._summary()
+    if isinstance(result, Summary):
+        tables = {f"{caption} {title}".strip(): table for title, table in result.tables.items()}
+        text = latex_tables(tables, label, "\n".join(result.lines))
+    elif isinstance(result, pd.DataFrame | pd.Series):
+        text = latex_tables({caption: pd.DataFrame(result)}, label)
+    else:
+        raise TypeError(f"Expected a table or a result with tables; got {type(result).__name__}.")
+    if path is not None:
+        with replacing(path) as partial:
+            partial.write_text(text, encoding="utf-8")
+    return text
