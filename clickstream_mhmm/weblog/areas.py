@@ -17,6 +17,7 @@ from urllib.parse import unquote
 import pandas as pd
 import polars as pl
 
+from ..support.notes import Note
 from ..support.words import listed
 from .default_areas import default_rules
 from .files import read_text
@@ -26,7 +27,7 @@ AreaRules: TypeAlias = dict[str, list[str]]
 
 
 OTHER = "Other"
-NO_MATCH = "No page is matched by"
+NO_MATCH = "no match"  # the kind of the notes on rules that do nothing
 _PARTS = re.compile(r"(?s)([\w.-]+(?=/))?(.*?)(?:(?<!\[)\?([^=/?]+=.*))?")
 _VERSION = 1
 _EXAMPLE = 'Under [areas], write one line per area, such as: Rooms = ["/rooms", "/rooms/*"]'
@@ -59,16 +60,17 @@ class AreaMap:
         notes = []
         if idle:
             notes.append(
-                f"{NO_MATCH} {listed(idle, 5)}. A pattern must match a whole label, or a whole "
-                "path from its first /. Check its spelling, and end it with * to take what follows."
+                f"No page is matched by {listed(idle, 5)}. A pattern must match a whole label, or "
+                "a whole path from its first /. Check its spelling, and end it with * to take what "
+                "follows."
             )
         late = [a for p, a in area_of.items() if p not in idle and not self.page_views[a]]
         if late:
             notes.append(
-                f"{NO_MATCH} the area {listed(dict.fromkeys(late), 5)}, as an earlier area takes "
-                "its pages. Move it up in the rules."
+                f"No page is matched by the area {listed(dict.fromkeys(late), 5)}, as an earlier "
+                "area takes its pages. Move it up in the rules."
             )
-        return notes
+        return [Note(note, kind=NO_MATCH) for note in notes]
 
     @classmethod
     def of_labels(cls, page_views: pd.Series) -> "AreaMap | None":

@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 import pandas as pd
 import polars as pl
 
+from ..support.notes import Note, Option
 from ..support.words import listed
 from . import automatic, robots
 from .default_areas import other_sites
@@ -148,8 +149,13 @@ def clean(
     views = candidates.filter(found.is_null())
     if sites := other_sites(views):
         notes.append(
-            f"The log holds several sites: the busiest, and {listed(sites)}. By default each other "
-            "one is a single area. To study one alone, keep only host=NAME."
+            Note(
+                f"The log holds several sites: the busiest, and {listed(sites)}. By default each "
+                "other one is a single area. To study one alone, give ",
+                Option("keep", "host=NAME"),
+                ".",
+                kind="several sites",
+            )
         )
     rows = reasons.select(_IS_CANDIDATE.arg_true()).to_series()
     views = views.drop("reason", "origin", "has_port", "^filter .*$")

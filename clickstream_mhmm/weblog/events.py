@@ -11,6 +11,7 @@ import polars as pl
 from ..sequences import Channel, Sequences
 from ..support.arguments import from_arguments
 from ..support.finding import find_files
+from ..support.notes import Option, Refusal
 from ..support.words import counted
 from .areas import AreaMap, Areas, map_areas, read_area_rules
 from .files import Frame, Source, without_copies
@@ -120,7 +121,9 @@ def table_sessions(
     else:
         table, clicks = wide_clicks(table, columns, roles)
     if rules.timeout is not DEFAULT_TIMEOUT and not ("uncut" in clicks and clicks["uncut"].any()):
-        raise ValueError(f"{table.name} is already cut into sessions. Leave timeout= out.")
+        raise Refusal(
+            f"{table.name} is already cut into sessions. Leave ", Option("timeout"), " out."
+        )
     if not clicks["page"].count():
         raise ValueError(f"{table.name} holds no page. {table.describe()}")
     if to_share and not is_session_table(table):

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from ..support.notes import Option, Refusal
 from .areas import Areas, rules_file, wildcard
 from .logs.records import per_value
 from .tables.table import frame_table, plain_name
@@ -60,7 +61,9 @@ def _pairs(option: str, *given: Conditions) -> Iterator[tuple[str, str]]:
             continue
         for condition in [conditions] if isinstance(conditions, str) else conditions:
             if not (parts := re.fullmatch(r"(?s)([^=]+)=(.*)", str(condition))):
-                raise ValueError(f"Write each {option}= as COLUMN=VALUE, such as 'path=/shop/*'.")
+                raise Refusal(
+                    "Write a filter as COLUMN=VALUE, as in ", Option(option, "path=/shop/*"), "."
+                )
             yield parts[1].strip(), parts[2].strip()
 
 

@@ -14,6 +14,7 @@ import polars as pl
 from ..sequences import Sequences
 from ..support.arguments import from_arguments
 from ..support.finding import find_files
+from ..support.notes import Note, Option, Refusal
 from .areas import AreaMap, Areas, read_area_rules
 from .cleaning import Screened, clean, funnel_table, own_columns, screen
 from .enrich import UNKNOWN
@@ -34,6 +35,7 @@ from .tables.table import frame_table
 
 SITE_COVARIATES = ("region", "device", "month")
 MODELLED_CLICKS = (2, 20)
+UNUSED_COVARIATE = "unused covariate"  # the kind of a note
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,7 +119,7 @@ def log_sessions(
     reading = Reading(log_format, time_format, timezone, own_columns(filters))
     blocks, rejected, n_skipped, of_reading = map_blocks(finish, source, reading, progress)
     if forwarded and not any(block.candidates["origin"].count() for block in blocks):
-        raise ValueError(NONE_FORWARDED)
+        raise Refusal(NONE_FORWARDED)
     views, reasons, of_cleaning = clean(blocks, filters)
     funnel = funnel_table(n_skipped, len(rejected), reasons)
     if views.is_empty():
@@ -139,7 +141,7 @@ def log_sessions(
             f"Visitors are known by {by_default if visitor == 'agent' else visitor}"
             f", and a pause of over {timeout:g} s ends a session."
         )
-    condition = {"login": "user=NAME", "cookie": "'cookie=*ID*'"}.get(visitor[:6], "client=ADDRESS")
+    condition = {"login": "user=NAME", "cookie": "cookie=*ID*"}.get(visitor[:6], "client=ADDRESS")
     outsize = (*outsize_visitor(sessions, condition), *outsize_agent(views))
     loaded = Loaded(sessions, _describe(source), covariates, notes, area_map, funnel, rejected)
     return _with_origin(replace(loaded, outsize=outsize), source, arguments, filters)
@@ -191,11 +193,11 @@ def load_sessions(
     for_logs = {name: arguments[name] for name in defaults if arguments[name] is not None}
     for_logs["timeout"] = timeout  # here None means no limit
     if log_format is not None or (not for_tables and _holds_requests(source)):
-        columns.refuse(" ".join(for_tables), "with log_format=")
+        columns.refuse(" ".join(for_tables), Note("with ", Option("log_format")))
         return log_sessions(source, **for_logs)
     for_both = {"identifiers", "progress", *(read_events.__kwdefaults__ or {})}
     if unusable := sorted(n for n in for_logs.keys() - for_both if for_logs[n] != defaults[n]):
-        raise ValueError(f"The option {unusable[0]}= is for logs, and this is not one.")
+        raise Refusal("The option ", Option(unusable[0]), " is for logs, and this is not one.")
     rules = SessionRules(timeout, timezone=timezone, identifiers=identifiers)
     filters = read_filters(keep, drop, areas)
     found = table_sessions(source, columns, rules, areas, filters, to_share=True)
@@ -271,4 +273,4 @@ def _usable_covariates(sessions: Sequences, names: Iterable[str]) -> tuple[list[
             notes.append(f"The covariate {name} is left out: it is the same in every session.")
         else:
             notes.append(f"The covariate {name} is left out: the input does not give it.")
-    return usable, notes
+    return usable, [Note(note, kind=UNUSED_COVARIATE) for note in notes]

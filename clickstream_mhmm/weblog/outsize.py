@@ -1,11 +1,10 @@
 """Notes on a visitor or an agent that may pass for a kind of visitor. They name nobody."""
 
-import shlex
-
 import numpy as np
 import polars as pl
 
 from ..sequences import Sequences
+from ..support.notes import Note, Option
 
 VISITOR_SHARE = 0.02
 TIMES_THE_MEAN = 10
@@ -22,9 +21,15 @@ def outsize_visitor(sessions: Sequences, condition: str) -> list[str]:
         return []
     number = sessions.covariates["visitor"].iloc[np.argmax(sessions.visitors == clicks.argmax())]
     return [
-        f"One visitor, number {number}, made {clicks.max() / clicks.sum():.0%} of all clicks. If "
-        "that is a script or your own staff, see who it is with the command 'sessions "
-        f"--identifiers', and give --drop {condition}."
+        Note(
+            f"One visitor, number {number}, made {clicks.max() / clicks.sum():.0%} of all clicks. "
+            "If that is a script or your own staff, see who it is with ",
+            Option("identifiers", True),
+            ", and give ",
+            Option("drop", condition),
+            ".",
+            kind="outsize",
+        )
     ]
 
 
@@ -34,8 +39,12 @@ def outsize_agent(views: pl.DataFrame) -> list[str]:
         if AGENT_SHARE * len(views) <= n < len(views):
             shown = agent if addresses >= LEAST_ADDRESSES else "AGENT"
             return [
-                f"One agent, from {addresses:,} of the addresses, made {n / len(views):.0%} of all "
-                "clicks. It may just be a popular browser. If it is a robot, give --drop "
-                f"{shlex.quote(f'agent={shown}')}."
+                Note(
+                    f"One agent, from {addresses:,} of the addresses, made {n / len(views):.0%} of "
+                    "all clicks. It may just be a popular browser. If it is a robot, give ",
+                    Option("drop", f"agent={shown}"),
+                    ".",
+                    kind="outsize",
+                )
             ]
     return []

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..sequences import MISSING, Sequences
 from ..support.arguments import from_arguments
+from ..support.notes import Option, Refusal
 from .areas import AreaMap, AreaRules, Areas, map_areas, read_area_rules
 from .cleaning import IS_ANONYMOUS
 from .enrich import describe_agents, locate
@@ -55,11 +56,12 @@ class SessionRules:
     def __post_init__(self) -> None:
         for name, seconds in (("timeout", self.timeout), ("max_duration", self.max_duration)):
             if seconds is not None and not (isinstance(seconds, Real) and seconds >= 0):
-                raise ValueError(f"{name} must be seconds, 0 or more, or None; got {seconds!r}.")
+                raise Refusal(Option(name), f" must be seconds, 0 or more; got {seconds!r}.")
         if not re.fullmatch("agent|address|login|referrer|cookie(:.+)?", str(self.visitor)):
-            raise ValueError(
-                "visitor must be 'agent', 'address', 'referrer', 'login' or 'cookie:NAME'; "
-                f"got {self.visitor!r}."
+            raise Refusal(
+                Option("visitor"),
+                " must be 'agent', 'address', 'referrer', 'login' or 'cookie:NAME'; "
+                f"got {self.visitor!r}.",
             )
         check_timezone(self.timezone)
 
@@ -169,7 +171,7 @@ def _session_starts(views: pl.DataFrame, rules: SessionRules) -> pl.Series:
 def _moves(links: Any) -> pl.Series:
     pairs = list(links.to_directed().edges() if hasattr(links, "edges") else links)
     if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
-        raise ValueError("links must be a networkx graph or a list of (from, to) pairs of paths.")
+        raise Refusal(Option("links"), " must be a networkx graph or (from, to) pairs of paths.")
     table = pl.DataFrame(pairs, {"from": pl.String, "to": pl.String}, orient="row")
     return table.select(pl.concat_str(comparable_page(pl.all()), separator="\n")).to_series()
 

@@ -7,6 +7,8 @@ from functools import cache
 
 import polars as pl
 
+from ..support.notes import Option, Refusal
+
 UTC = pl.Datetime("us", "UTC")
 COMMON = "%d/%b/%Y:%H:%M:%S %z"
 EPOCH_UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
@@ -67,8 +69,10 @@ def check_timezone(timezone: str) -> None:
     try:
         pl.Series([0], dtype=pl.Datetime).dt.convert_time_zone(timezone)
     except pl.exceptions.PolarsError:
-        raise ValueError(
-            f"Unknown timezone {timezone!r}. Give a name such as 'Europe/Rome'."
+        raise Refusal(
+            f"Unknown timezone {timezone!r}. Give a name, as in ",
+            Option("timezone", "Europe/Rome"),
+            ".",
         ) from None
 
 
@@ -97,4 +101,8 @@ def _offset(abbreviation: str, timezone: str) -> str:
         days = (datetime(2024, m, 15, tzinfo=zoneinfo.ZoneInfo(z)) for z in zones for m in (1, 7))
         if len(offsets := {f"{day:%z}" for day in days if day.tzname() == abbreviation}) == 1:
             return offsets.pop()
-    raise ValueError(f"The log's zone {abbreviation} is ambiguous. Give the server's as timezone=.")
+    raise Refusal(
+        f"The log's zone {abbreviation} is ambiguous. Give the server's as ",
+        Option("timezone"),
+        ".",
+    )

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ..support.notes import Option, Refusal
 from .logs.records import ORIGIN
 from .robots import VISIT_PAUSE
 
@@ -24,8 +25,10 @@ def with_visitors(views: pl.DataFrame, visitor: str) -> pl.DataFrame:
         identity = pl.col("identity")
         time = pl.col("time")
         if views["identity"].null_count() == len(views):
-            raise ValueError(
-                f"No page view has a {visitor}. Check the log, or use visitor='agent'."
+            raise Refusal(
+                f"No page view has a {visitor}. Check the log, or use ",
+                Option("visitor", "agent"),
+                ".",
             )
         # The first request of a visit comes before the cookie is set, or the visitor logs in.
         identified_at = pl.when(identity.is_not_null()).then(time).backward_fill()

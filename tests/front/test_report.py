@@ -203,7 +203,7 @@ def test_an_outsize_agent_and_visitor_can_be_dropped_as_the_report_says(tmp_path
     text = text_of(Analysis(data, cm.fit_mmm(data.sessions, 1)).report)
     assert f"made {50 / 347:.0%} of all clicks" in text and f"made {90 / 347:.0%} of all" in text
     assert "203.0.113" not in text
-    number, condition = re.search(r"number (\d+),.*--drop '(agent=.*?)'", text).groups()
+    number, condition = re.search(r"number (\d+),.*drop[ =]'(agent=.*?)'", text).groups()
     known = cm.load_sessions(log, identifiers=True).table.set_index("visitor")["client"]
     rest = cm.load_sessions(log, drop=[condition, f"client={known[int(number)]}"])
     assert len(rest.sessions) == 69 and not rest.outsize

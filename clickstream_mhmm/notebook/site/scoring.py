@@ -19,7 +19,7 @@ from ...support.words import counted, listed
 from ...weblog.areas import NO_MATCH, OTHER
 from ...weblog.files import Source
 from ...weblog.filters import Conditions
-from ...weblog.loading import Loaded, load_sessions
+from ...weblog.loading import UNUSED_COVARIATE, Loaded, load_sessions
 from ..markup import funnel_html, page_html, prose, table_html
 from ..record import saving
 from ..tables import write_csv
@@ -235,7 +235,8 @@ def score(
         )
     for name, symbols in model.channel_symbols.items():
         notes += _new_labels(f"labels of {name}", data.sessions.channel(name), symbols)
-    notes += [note for note in data.notes if not note.startswith(("The covariate", NO_MATCH))]
+    hidden = (UNUSED_COVARIATE, NO_MATCH)
+    notes += [note for note in data.notes if getattr(note, "kind", "") not in hidden]
     notes += data.outsize
     scored = Scored(saved, data, replace(placement, names=tuple(saved.names)), check, notes)
     if out is not None:

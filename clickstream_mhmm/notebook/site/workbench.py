@@ -241,7 +241,7 @@ class Workbench:
         self.session.max = len(fit.sessions) - 1
         for view, content in views.items():
             view.value = content
-        return " ".join(note for note in site.notes if note.startswith(NO_MATCH))
+        return " ".join(note for note in site.notes if getattr(note, "kind", "") == NO_MATCH)
 
     def _trials_for(self, values: Values) -> tuple[Loaded, Trials]:
         """Covariates that the data lacks are taken out of ``values``."""

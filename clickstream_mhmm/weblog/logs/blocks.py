@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import polars as pl
 
+from ...support.notes import Option, Refusal
 from .. import files
 from ..files import MAX_LINE_BYTES, line_blocks, split_lines, text_blocks
 from .formats import FORMAT_STRINGS, TEXT, FormatString, compile_format
@@ -134,12 +135,19 @@ def _file_blocks(
             raise ValueError(f"{file} is not a web log: it has a line over the limit of 1 MB.")
         if not longest:
             raise ValueError(f"{file} is empty. Leave it out.")
-        raise ValueError(
+        if is_custom:
+            raise Refusal(
+                f"No line of {file} fits ",
+                Option("log_format"),
+                ". Compare it with the server's configuration.",
+            )
+        raise Refusal(
             f"{file} is not a web log in a known format. Leave it out (with a glob such as "
-            "'access.log*'), give the server's format as log_format=, or, for a table of clicks, "
-            "use read_events."
-            if not is_custom
-            else f"No line of {file} fits log_format. Compare it with the server's configuration."
+            "'access.log*'), give the server's format as ",
+            Option("log_format"),
+            ", or, for a table of clicks, name the column of pages as ",
+            Option("page"),
+            ".",
         )
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from ...support.notes import Option, Refusal
 from ..times import COMMON, server_times
 from .records import Reading, or_null
 
@@ -143,7 +144,9 @@ def _as_apache(log_format: str) -> str:
         try:
             words = shlex.split(directive[1], comments=True)
         except ValueError:
-            raise ValueError("A quote in log_format= is not closed. Paste all its lines.") from None
+            raise Refusal(
+                "A quote in ", Option("log_format"), " is not closed. Paste all its lines."
+            ) from None
         text = "".join(word for word in words if not word.startswith("escape=")).removesuffix(";")
 
     def variable(match: re.Match[str]) -> str:

@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from ...support.finding import find_files
+from ...support.notes import Note, Option, Refusal
 from ..files import Frame, Source, without_copies
 from ..tables.reading import read_table
 from ..tables.table import frame_table
@@ -23,9 +24,13 @@ from .records import SCHEMA, Block, Reading, decode
 from .request_tables import is_request_table, table_block
 
 T = TypeVar("T")
-NONE_FORWARDED = (
-    "The option forwarded= needs a forwarded address, and the log has none. Have the server log "
-    "X-Forwarded-For, or give the log_format= that shows where it stands."
+NONE_FORWARDED = Note(
+    "The option ",
+    Option("forwarded"),
+    " needs a forwarded address, and the log has none. Have the server log "
+    "X-Forwarded-For, or give the ",
+    Option("log_format"),
+    " that shows where it stands.",
 )
 
 
@@ -85,7 +90,7 @@ def read_logs(
     tables, rejected, n_skipped, notes = map_blocks(finish, source, reading, progress)
     requests = pa.concat_tables(tables).to_pandas(types_mapper={pa.int16(): pd.Int16Dtype()}.get)
     if forwarded and not requests["forwarded_for"].count():
-        raise ValueError(NONE_FORWARDED)
+        raise Refusal(NONE_FORWARDED)
     return Log(requests, rejected, n_skipped, notes)
 
 
@@ -112,7 +117,9 @@ def map_blocks(
         files, notes = without_copies(find_files(source))
         jobs = _jobs(files, reading, progress)
     elif reading.log_format:
-        raise ValueError("log_format is for log files, and a table was given. Leave it out.")
+        raise Refusal(
+            Option("log_format"), " is for log files, and a table was given. Leave it out."
+        )
     else:
         jobs = iter([partial(table_block, frame_table(source), reading)])
     n_threads = min(pl.thread_pool_size(), 8)
@@ -133,7 +140,13 @@ def map_blocks(
 def _jobs(files: list[Path], reading: Reading, progress: bool) -> Iterator[Callable[[], Block]]:
     tables = {file for file in files if not reading.log_format and is_request_table(file)}
     if reading.time_format and not tables and all(map(is_log, files)):
-        raise ValueError("The option time_format= is for tables. Give a log's as log_format=.")
+        raise Refusal(
+            "The option ",
+            Option("time_format"),
+            " is for tables. Give a log's as ",
+            Option("log_format"),
+            ".",
+        )
     size = sum(file.stat().st_size for file in files)
     from tqdm.auto import tqdm
 

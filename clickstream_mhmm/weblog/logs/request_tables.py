@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from ...support.notes import Option, Refusal
 from ..files import text_blocks
 from ..tables.json_lines import json_table
 from ..tables.reading import is_parquet, is_workbook, read_parquet, read_table, sniff
@@ -103,9 +104,11 @@ def _fields(table: Table, found: dict[str, list[str]], reading: Reading) -> pl.D
         elapsed = [name for name in durations if "request" not in name.lower()]
         found |= {"time": dates or elapsed} if dates or elapsed else {}
     if "target" not in found or not found.keys() & {"time", "date"}:
-        raise ValueError(
+        raise Refusal(
             f"{table.name} needs columns named time and path to be read as requests. "
-            f"{table.describe()} Rename them, or use read_events."
+            f"{table.describe()} Rename them, or name the column of pages as ",
+            Option("page"),
+            ".",
         )
 
     def text(name: str) -> pl.Series:
@@ -185,7 +188,7 @@ def table_block(table: Table, reading: Reading) -> Block:
     fields = _fields(table, found, reading)
     requests = as_requests(fields, "table", reading.own)
     if requests.is_empty() and len(fields):
-        raise ValueError(f"{table.name} has no readable time. Give time_format=.")
+        raise Refusal(f"{table.name} has no readable time. Give ", Option("time_format"), ".")
     lost = table.lines.filter(~table.lines.is_in(requests["line"].implode())).to_frame("line")
     rejects = lost.select(
         file=pl.lit(table.name), line="line", reason=pl.lit("its time or status is unreadable")

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from ...support.notes import Option, Refusal
 from ...support.words import counted
 from .columns import Columns, Roles, as_names
 from .keys import with_owners, within_files
@@ -88,17 +89,26 @@ def _with_times(table: Table, columns: Columns, roles: Roles, clicks: pl.DataFra
     if times.dtype != pl.Duration:
         return timed
     if "session" not in roles and not columns.time_format and (dates := table.candidates("date")):
-        raise ValueError(
-            f"In {table.name}, {roles['time'][0]!r} could be seconds or a time of day. Give "
-            f"time_format='s'; or name {dates[0]!r} and it as time=, with their time_format=."
+        raise Refusal(
+            f"In {table.name}, {roles['time'][0]!r} could be seconds or a time of day. Give ",
+            Option("time_format", "s"),
+            f"; or name {dates[0]!r} and it as ",
+            Option("time"),
+            ", with their ",
+            Option("time_format"),
+            ".",
         )
     goes_back = (_SAME_OWNER & (_PAUSE.to_physical() < 0)).any()
     if not (has_order and timed.sort("owner", "order", "time").select(goes_back).item()):
         return timed
     if columns.order is None:
-        raise ValueError(
+        raise Refusal(
             f"In {table.name}, {roles['time'][0]!r} and {roles['order'][0]!r} put the clicks in "
-            "different orders. Name the right one, as time= or as order=."
+            "different orders. Name the right one, as ",
+            Option("time"),
+            " or as ",
+            Option("order"),
+            ".",
         )
     return _without_times(table, roles, clicks)
 

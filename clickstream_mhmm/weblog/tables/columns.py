@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import polars as pl
 
+from ...support.notes import Note, Option, Refusal
 from ...support.words import in_words, listed
 from .table import ARROW, Table, as_numbers, is_usual, numbered, plain_name
 
@@ -41,9 +42,11 @@ class Columns:
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
-            raise ValueError(f"Give decimal='.' or decimal=','; got {self.decimal!r}.")
+            raise Refusal(Option("decimal"), f" must be '.' or ','; got {self.decimal!r}.")
         if len(as_names(self.time)) > 2:
-            raise ValueError("As time= give one column, or two: the date, then the time of day.")
+            raise Refusal(
+                "As ", Option("time"), " give one column, or two: the date, then the time of day."
+            )
 
     def named(self) -> list[str]:
         roles = (*_NAMED_ROLES, "steps", "channels", "covariates", "categorical")
@@ -53,8 +56,9 @@ class Columns:
         return as_names(self.covariates) + as_names(self.categorical)
 
     def refuse(self, names: str, because: str) -> None:
-        if given := [f"{name}=" for name in names.split() if getattr(self, name) is not None]:
-            raise ValueError(f"The option {in_words(given)} cannot be used {because}.")
+        for name in names.split():
+            if getattr(self, name) is not None:
+                raise Refusal("The option ", Option(name), " cannot be used ", because, ".")
 
 
 def as_names(names: Names) -> list[str]:
@@ -114,17 +118,29 @@ def _guess_for_clicks(table: Table, given: Columns, roles: Roles) -> None:
         _guess(table, roles, "time", table.candidates("date"))
     has_visitors = "time" in roles and bool(roles.keys() & {"user", "address"})
     if "page" not in roles or not ("session" in roles or has_visitors):
-        raise ValueError(
-            f"Cannot tell how {table.name} holds its clicks. {table.describe()} Name them as "
-            "page= with session= (and order=), or with user= and time=; or as sequence= or "
-            "steps=. If the file has no header, add one, or give header=False for one sequence "
-            "per line."
+        raise Refusal(
+            f"Cannot tell how {table.name} holds its clicks. {table.describe()} Name them as ",
+            Option("page"),
+            " with ",
+            Option("session"),
+            ", or with ",
+            Option("user"),
+            " and ",
+            Option("time"),
+            "; or as ",
+            Option("sequence"),
+            " or ",
+            Option("steps"),
+            ". If the file has no header, add one, or give ",
+            Option("header", False),
+            " for one sequence per line.",
+            kind="unknown columns",
         )
 
 
 def _guess_for_sessions(table: Table, given: Columns, roles: Roles) -> None:
     if names := as_names(given.steps):
-        given.refuse("sequence sequence_separator", "with steps=")
+        given.refuse("sequence sequence_separator", Note("with ", Option("steps")))
         roles["steps"] = [column for name in names for column in step_columns(table, name)]
     else:
         _guess(table, roles, "sequence")
@@ -134,9 +150,11 @@ def _guess_for_sessions(table: Table, given: Columns, roles: Roles) -> None:
         stems = [stem for stem in runs if plain_name(stem) not in channels] or list(runs)
         stems = [stem for stem in stems if is_usual("steps", stem)] or stems
         if len(stems) > 1:
-            choices = (f"steps={stem!r} ({_span(runs[stem])})" for stem in stems)
-            raise ValueError(
-                f"{table.name} has several runs of columns. Give {in_words(choices, 'or')}."
+            choices = in_words((f"{stem!r} ({_span(runs[stem])})" for stem in stems), "or")
+            raise Refusal(
+                f"{table.name} has several runs of columns. As ",
+                Option("steps"),
+                f" give {choices}.",
             )
         roles["steps"] = runs[stems[0]]
     for stem, run in runs.items():
@@ -160,10 +178,12 @@ def _guess(table: Table, roles: Roles, role: str, names: list[str] | None = None
         names = [name for name in names if table.cells[name].n_unique() > 1] or names
     first, *others = (table.cells[name] for name in names)
     if not all(map(first.equals, others)):
-        remedy = f"Name one as {role}="
+        remedy = Note("Name one as ", Option(role))
         if role == "user" and "session" in roles:
-            remedy += f", together with session={roles['session'][0]!r}"
-        raise ValueError(f"In {table.name}, {role} could be any of {listed(names)}. {remedy}.")
+            remedy = Note(*remedy.parts, ", together with ", Option("session", roles["session"][0]))
+        raise Refusal(
+            f"In {table.name}, {role} could be any of {listed(names)}. ", *remedy.parts, "."
+        )
     roles[role] = names[:1]
 
 

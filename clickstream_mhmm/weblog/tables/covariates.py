@@ -5,6 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
+from ...support.notes import Option
 from .columns import is_session_table
 from .table import COVARIATE_SUFFIX, Table, is_usual, labels, observed
 from .times import table_times
@@ -34,7 +35,11 @@ def covariate(table: Table, name: str, rows: pl.Series, is_code: bool = False) -
         is_number = table.numbers(name).is_not_null() | observed(table.cells[name]).is_null()
         if is_number.sum() * 2 > len(is_number):
             table.require(
-                is_number, f"{name!r} is no number", "Mend it, or name it as categorical=."
+                is_number,
+                f"{name!r} is no number",
+                "Mend it, or name it as ",
+                Option("categorical"),
+                ".",
             )
     is_time = values.str.contains(r"^\d{4}-\d\d-\d\d.\d\d:").all()
     return table_times(values).alias(own) if is_time else values

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from ...support.notes import Option
 from ...support.words import counted, in_words
 from .columns import Roles
 from .table import MISSING_MARKS, Table, numbered
@@ -98,8 +99,11 @@ def _owned(
         table.require(
             ~is_lost,
             f"{in_words(map(repr, names), 'or')} is missing, rounded or a placeholder",
-            f"Export the ids as text in every row, name other columns as {role}=, or choose "
-            "rows with keep=.",
+            "Export the ids as text in every row, name other columns as ",
+            Option(role),
+            ", or choose rows with ",
+            Option("keep"),
+            ".",
         )
     return table.without(is_lost, f"no {role} id"), rows.filter(~is_lost)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import pandas as pd
 import polars as pl
 
+from ...support.notes import Option, Refusal
 from ...support.words import counted
 from ..files import MAX_LINE_BYTES, read_text, split_lines, text_blocks
 from .columns import Columns
@@ -264,9 +265,11 @@ def _is_headless(file: Path, columns: Columns) -> bool:
     below = {word for row in rows[1:] for word in row}
     is_headless = sum(word in below for word in rows[0]) * 2 >= len(rows[0])
     if is_headless and _are_clicks(rows):
-        raise ValueError(
+        raise Refusal(
             f"{file} has no header, and its lines could be single clicks or whole sessions. Add a "
-            "header such as session,page; or give header=False for one sequence per line."
+            "header such as session,page; or give ",
+            Option("header", False),
+            " for one sequence per line.",
         )
     return is_headless
 

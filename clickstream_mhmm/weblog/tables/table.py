@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...support.notes import Option, Refusal
 from ...support.words import listed
 from ..files import Frame
 
@@ -113,12 +114,12 @@ class Table:
         names = ["…" if private.search(name) else name for name in self.cells.columns]
         return f"Its columns are {listed(names, 20)}."
 
-    def require(self, good: pl.Series, problem: str, remedy: str) -> None:
+    def require(self, good: pl.Series, problem: str, *remedy: str | Option) -> None:
         """Stop at the first row that is not good."""
         if (bad := (~good).arg_true()).len():
             more = f" (and {len(bad) - 1:,} more)" if len(bad) > 1 else ""
             source = self.name if self.files is None else self.files[bad[0]]
-            raise ValueError(f"{source}, line {self.lines[bad[0]]}{more}: {problem}. {remedy}")
+            raise Refusal(f"{source}, line {self.lines[bad[0]]}{more}: {problem}. ", *remedy)
 
 
 def frame_table(frame: Frame, name: str = "The table") -> Table:
@@ -197,8 +198,12 @@ def as_numbers(values: pl.Series, points: str = "") -> pl.Series:
     if len(points) == 1:
         return english if points == "." else other
     if english.count() == other.count() == text.count() and not english.equals(other):
-        raise ValueError(
+        raise Refusal(
             f"In column {values.name!r}, the mark in {text.filter(english != other)[0]!r} could "
-            "stand for decimals or thousands. Give decimal='.' or decimal=','."
+            "stand for decimals or thousands. Give ",
+            Option("decimal", "."),
+            " or ",
+            Option("decimal", ","),
+            ".",
         )
     return max(readings, key=pl.Series.count)

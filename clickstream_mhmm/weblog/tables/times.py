@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from ...support.notes import Option, Refusal
 from ..times import EPOCH_UNITS, UTC, parse_time, read_times
 from .table import Table, as_numbers
 
@@ -38,8 +39,13 @@ def click_times(
         values = table.cells[names[0]].cast(pl.String) + " " + values.cast(pl.String)
     times = table_times(values, time_format, table)
     problem = f"{names[-1]!r} is no time"
-    remedy = "Mend it, or give its spelling as time_format=. A time of day needs a column of dates."
-    table.require(times.is_not_null(), problem, remedy)
+    table.require(
+        times.is_not_null(),
+        problem,
+        "Mend it, or give its spelling as ",
+        Option("time_format"),
+        ". A time of day needs a column of dates.",
+    )
     return times, names
 
 
@@ -72,9 +78,11 @@ def table_times(
     text = values.cast(pl.String)
     if time_format is not None and time_format not in EPOCH_UNITS:
         if "%" not in time_format and time_format not in ("excel", "iso"):
-            raise ValueError(
-                f"As time_format= give a strftime format such as '%d/%m/%Y %H:%M', or one of "
-                f"s, ms, us, ns, excel and iso; got {time_format!r}."
+            raise Refusal(
+                "As ",
+                Option("time_format"),
+                " give a strftime format such as '%d/%m/%Y %H:%M', or one of "
+                f"s, ms, us, ns, excel and iso; got {time_format!r}.",
             )
         return read_times(text.str.strip_chars(), time_format)
     sample = text.drop_nulls().gather_every(text.count() // 20 + 1).str.strip_chars()
@@ -96,9 +104,11 @@ def table_times(
     spelling, best = readings[0]
     for other, times in readings[1:]:
         if times.null_count() == best.null_count() and (differ := (times != best).arg_true()).len():
-            raise ValueError(
+            raise Refusal(
                 f"The time {text[differ[0]]!r} in column {values.name!r} is ambiguous: day and "
-                f"month can be read two ways. Give time_format={spelling!r} or {other!r}."
+                "month can be read two ways. Give ",
+                Option("time_format", spelling),
+                f" or {other!r}.",
             )
     return best
 
@@ -106,9 +116,12 @@ def table_times(
 def _epoch_unit(numbers: pl.Series) -> str:
     size = float(numbers.abs().median())  # type: ignore[arg-type]
     if 30_000 < size < 60_000 and numbers.is_between(20_000, 70_000).all():
-        raise ValueError(
-            f"The times in column {numbers.name!r} could be seconds or a spreadsheet's days. "
-            "Give time_format='s' or time_format='excel'."
+        raise Refusal(
+            f"The times in column {numbers.name!r} could be seconds or a spreadsheet's days. Give ",
+            Option("time_format", "s"),
+            " or ",
+            Option("time_format", "excel"),
+            ".",
         )
     return next((unit for unit, scale in EPOCH_UNITS.items() if size * scale < 1e17), "ns")
 

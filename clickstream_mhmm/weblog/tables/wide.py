@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from ...support.notes import Option, Refusal
 from ...support.words import listed
 from .clicks import CHANNEL, by_start
 from .columns import Columns, Roles, as_names, has_value_per_click, is_session_table, step_columns
@@ -37,7 +38,9 @@ def wide_clicks(table: Table, columns: Columns, roles: Roles) -> tuple[Table, pl
     lengths = lists.select(pl.max_horizontal(pl.all().list.len()).fill_null(0)).to_series()
     if "steps" in roles:
         if len({len(names) for names in sources.values()}) > 1:
-            raise ValueError(f"Each of the channels= needs {len(roles['steps'])} columns.")
+            raise Refusal(
+                "Each of the ", Option("channels"), f" needs {len(roles['steps'])} columns."
+            )
         # Missing values after the last click of every channel are padding.
         last = pl.all().list.eval(pl.element().is_not_null().arg_true() + 1).list.max()
         lengths = lists.select(pl.max_horizontal(last).fill_null(0)).to_series()
@@ -108,9 +111,11 @@ def _find_mark(table: Table, text: pl.Series) -> str:
     if first == "-" and n_labels("-") > text.n_unique():
         return ARROW
     if first not in _ARROWS and (rivals := list(filter(has_claim, later))):
-        raise ValueError(
+        raise Refusal(
             f"In {table.name}, the pages of a session could be split at any of "
-            f"{listed([first, *rivals])}. Give one as sequence_separator=."
+            f"{listed([first, *rivals])}. Give one as ",
+            Option("sequence_separator"),
+            ".",
         )
     if first != ARROW:
         table.notes.append(f"The pages of a session are split at {first!r}.")
