@@ -18,6 +18,7 @@ Array: TypeAlias = NDArray[np.float64]
 Symbol: TypeAlias = str | int
 MISSING = -1
 MAX_STAY = 1e10
+MOST_LEVELS = 12  # of a covariate that is shown level by level
 
 
 def read_only(values: ArrayLike, dtype: Any = np.float64) -> NDArray[Any]:
@@ -207,6 +208,11 @@ class Sequences:
         """(n_clicks,) the position of the session that each click belongs to."""
         return read_only(np.repeat(np.arange(len(self), dtype=np.int32), self.lengths), np.int32)
 
+    @property
+    def position_of_click(self) -> NDArray[np.int64]:
+        """(n_clicks,) how many clicks of its session come before each click."""
+        return np.arange(len(self.codes)) - self.offsets[self.session_of_click]
+
     @cached_property
     def n_observed(self) -> float:
         """Observed clicks, weighted: the N of the information criteria."""
@@ -220,6 +226,21 @@ class Sequences:
             return None
         known = pd.factorize(self.covariates["visitor"])[0]
         return pd.factorize(np.where(known < 0, -1 - np.arange(len(self)), known))[0]
+
+    def weights_in(self, membership: ArrayLike) -> Array:
+        """(n, groups) each session's weight in each group, from its probability of being there."""
+        return np.asarray(membership) * self.weights[:, None]
+
+    def levels(self, covariate: str) -> pd.Series:
+        """A covariate as groups: its values, or their quartiles if it has many numbers or dates."""
+        if covariate not in self.covariates:
+            raise ValueError(
+                f"There is no covariate {covariate!r} among {listed(self.covariates) or 'none'}."
+            )
+        values = self.covariates[covariate]
+        if values.dtype.kind in "iufM" and values.nunique() > MOST_LEVELS:
+            return pd.qcut(values, 4, duplicates="drop")
+        return values
 
     def channel(self, name: str) -> Sequences:
         """One of the further channels, as sessions of its own."""

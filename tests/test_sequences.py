@@ -44,3 +44,18 @@ def test_a_selection_keeps_its_covariates_and_weights():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         Sequences.from_lists(**arguments)
+
+
+@given(sessions)
+def test_positions_count_from_zero_in_each_session(rows):
+    expected = [position for row in rows for position in range(len(row))]
+    assert Sequences.from_lists(rows).position_of_click.tolist() == expected
+
+
+def test_only_a_covariate_with_many_numbers_is_cut_into_quartiles():
+    covariates = {"age": range(24), "month": [*range(12)] * 2, "id": map(str, range(24))}
+    data = Sequences.from_lists([["a"]] * 24, covariates=covariates)
+    assert data.levels("age").value_counts().tolist() == [6] * 4
+    assert [data.levels(name).nunique() for name in ("month", "id")] == [12, 24]
+    with pytest.raises(ValueError, match="no covariate 'town' among 'age'"):
+        data.levels("town")

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from ..sequences import Sequences
+from ..support.agreement import adjusted_rand
 from ..support.checks import check_whole
 from .common import check_cells, distinct_rows, total_weight
 from .dissimilarity import measure
@@ -149,11 +150,6 @@ def compare_clusterings(
     """
     known = np.asarray(truth)
     counts = np.ones(len(known)) if weights is None else np.asarray(weights, dtype=float)
-
-    def pairs(*labels: NDArray) -> float:
-        sizes = pd.Series(counts).groupby(list(labels), dropna=False).sum().to_numpy()
-        return sizes @ (sizes - 1)
-
     rows = {}
     for name, found in clusterings.items():
         labels = np.asarray(found.labels if isinstance(found, Clustering) else found)
@@ -162,11 +158,6 @@ def compare_clusterings(
                 f"{name!r} has {labels.size} labels, the truth {known.size} and the weights "
                 f"{counts.size}. Each needs one per session."
             )
-        in_truth = pairs(known)
-        in_found = pairs(labels)
-        by_chance = in_truth * in_found / (pairs(np.zeros(len(known))) or 1)
-        room = (in_truth + in_found) / 2 - by_chance
-        index = (pairs(known, labels) - by_chance) / room if room else 1.0
-        rows[name] = (len(pd.unique(labels)), index)
+        rows[name] = (len(pd.unique(labels)), adjusted_rand(known, labels, counts))
     table = pd.DataFrame(rows.values(), list(rows), ["clusters", "adjusted_rand"])
     return table.rename_axis("method")

@@ -52,11 +52,6 @@ def symbol_index(sessions: Sequences, name: str) -> pd.Index:
     return pd.Index(sessions.symbols, name=name)
 
 
-def click_positions(sessions: Sequences) -> NDArray[np.int64]:
-    """(n_clicks,) how many clicks of its session come before each click."""
-    return np.arange(len(sessions.codes)) - sessions.offsets[sessions.session_of_click]
-
-
 def presence(sessions: Sequences) -> csr_array:
     """(n, n_symbols) true where a session was seen on a page; a row's pages are sorted."""
     seen = sessions.codes != MISSING

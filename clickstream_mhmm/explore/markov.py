@@ -14,7 +14,6 @@ from ..support.compiling import kernel
 from ..support.folds import deal_folds
 from .common import (
     check_cells,
-    click_positions,
     first_of_each,
     row_shares,
     symbol_index,
@@ -70,7 +69,7 @@ class _Windows(NamedTuple):
 def _windows(sessions: Sequences, width: int, whole: bool) -> _Windows:
     """``whole`` leaves out the windows that reach back past the start of their session."""
     check_cells(len(sessions.codes), width, "The histories", "Lower the order.")
-    positions = click_positions(sessions)
+    positions = sessions.position_of_click
     clicks = np.flatnonzero(positions >= (width - 1 if whole else 0))
     pages = np.empty((len(clicks), width), dtype=np.int32, order="F")
     for lag in range(width):

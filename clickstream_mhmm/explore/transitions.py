@@ -7,7 +7,6 @@ from ..sequences import MISSING, Sequences
 from ..support.checks import check_whole
 from .common import (
     check_cells,
-    click_positions,
     presence,
     refuse_missing,
     row_shares,
@@ -32,7 +31,7 @@ def lag_matrices(
     # Row and column 0 collect the pairs with a missing click.
     codes = sessions.codes.astype(np.int64) - MISSING
     weights = sessions.weights[sessions.session_of_click]
-    positions = click_positions(sessions)
+    positions = sessions.position_of_click
     matrices = {}
     for lag in range(1, max_lag + 1):
         cells = codes[:-lag] * (size + 1) + codes[lag:]
@@ -80,7 +79,7 @@ def route_shapes(sessions: Sequences) -> pd.DataFrame:
     """
     total_weight(sessions)
     refuse_missing(sessions, "route_shapes")
-    moved = (click_positions(sessions) == 0) | (np.diff(sessions.codes, prepend=MISSING) != 0)
+    moved = (sessions.position_of_click == 0) | (np.diff(sessions.codes, prepend=MISSING) != 0)
     pages = sessions.codes[moved]
     session = sessions.session_of_click[moved]
 

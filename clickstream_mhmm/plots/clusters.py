@@ -49,7 +49,7 @@ def cluster_sizes(model: Mixture, sessions: Sequences) -> Figure:
 @styled
 def covariate_mix(model: Mixture, sessions: Sequences, covariate: str) -> Figure:
     """How each cluster divides among a covariate's levels; a tick marks the share in all."""
-    weights = model.predict_proba(sessions).to_numpy() * sessions.weights[:, None]
+    weights = sessions.weights_in(model.predict_proba(sessions))
     shares = covariate_shares(sessions, covariate, weights)
     if len(shares) > 12:
         rare = shares["all"].rank(ascending=False, method="first") > 11

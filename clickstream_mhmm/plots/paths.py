@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,10 @@ class _Layer(NamedTuple):
     cells: NDArray[np.uint8]
     key: list[tuple[str, str]]
 
+    def image(self, rows: NDArray[np.int64]) -> Array:
+        """(rows, clicks, 4) the colours of some sessions."""
+        return to_rgba_array([_ENDED, *(colour for _, colour in self.key)])[self.cells[rows]]
+
 
 @styled
 def index_plot(
@@ -70,19 +75,33 @@ def index_plot(
         lengths = np.minimum(sessions.lengths, cells.shape[1])
         backwards = (lengths[:, None] - 1 - np.arange(cells.shape[1])) % cells.shape[1]
         cells = np.take_along_axis(cells, backwards[..., None], axis=1)
-    keys = np.hstack([cells.reshape(len(cells), -1), *(stack[:-1] if hidden else [])])
-    order = np.argsort(keys.view(f"S{keys.shape[1]}")[:, 0], kind="stable")
+    order = _row_order(np.hstack([cells.reshape(len(cells), -1), *(stack[:-1] if hidden else [])]))
     if sort == "length":
         order = order[np.argsort(-sessions.lengths[order], kind="stable")]
 
     def draw(axes: Axes, layer: _Layer, weights: Array) -> None:
-        rows = layer.cells[order[evenly_spaced(weights[order], _ROWS)]]
-        colours = to_rgba_array([_ENDED, *(colour for _, colour in layer.key)])
-        extent = (0.5, rows.shape[1] + 0.5, 0, 1)
-        axes.imshow(colours[rows], extent=extent, aspect="auto", interpolation="none")
+        image = layer.image(order[evenly_spaced(weights[order], _ROWS)])
+        extent = (0.5, image.shape[1] + 0.5, 0, 1)
+        axes.imshow(image, extent=extent, aspect="auto", interpolation="none")
         axes.set_yticks([])
 
     return _panels(groups, layers, draw)
+
+
+def index_image(sessions: Sequences, colours: dict[Any, str], rows: int, most_clicks: int) -> Array:
+    """(rows, clicks, 4) one panel of `index_plot` as bare pixels, for a web page.
+
+    Pages without a colour are pale grey. It sorts a sample, so it is quick at any size.
+    """
+    drawn = sessions[evenly_spaced(sessions.weights, 10 * rows)]
+    clicks = min(int(np.quantile(drawn.lengths, 0.95)), most_clicks)
+    layer = _layer(drawn, clicks, colours)
+    return layer.image(_row_order(layer.cells)[5::10])
+
+
+def _row_order(cells: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """The order of the rows, by their first column, then their second, and so on."""
+    return np.argsort(cells.view(f"S{cells.shape[1]}")[:, 0], kind="stable")
 
 
 @styled
@@ -135,23 +154,22 @@ def _prepared(
     clicks = min(check_whole("clicks", clicks), int(sessions.lengths.max()))
     names = (model or sessions).channels if channels is None else channels
     shown = sessions if model is None else model.recoded(sessions)
-    labels = {"": Channel(shown.codes, shown.symbols)}
+    labels = {"": shown}
     for name in [names] if isinstance(names, str) else names:
-        channel = (shown if name in shown.channels else sessions).channel(name)
-        labels[name] = Channel(channel.codes, channel.symbols)
+        labels[name] = (shown if name in shown.channels else sessions).channel(name)
     assigned = None
     if hidden:
         assigned, labels["hidden state"] = _hidden_paths(sessions, model, by is not None)
     layers: dict[str, _Layer] = {}
     for title, values in labels.items():
         used = sum(len(layer.key) for layer in layers.values())
-        layers[title] = _layer(sessions, values, clicks, used)
+        layers[title] = _layer(values, clicks, commonest_colours(values.symbol_counts(), used))
     return group_weights(sessions, model, by, assigned), layers
 
 
 def _hidden_paths(
     sessions: Sequences, model: Mixture | None, are_mixed: bool
-) -> tuple[NDArray[np.int64], Channel]:
+) -> tuple[NDArray[np.int64], Sequences]:
     """Viterbi's clusters and states. Where a panel mixes clusters, a state's name has its own."""
     if model is None or not model.hidden:
         raise ValueError("Hidden paths need a hidden Markov model, such as fit_mhmm(…).model.")
@@ -164,26 +182,24 @@ def _hidden_paths(
     cluster = model.cluster_labels.get_indexer(best["cluster"])
     path = np.concatenate(best["path"].tolist())
     first = np.cumsum([0, *model.n_states])[cluster][sessions.session_of_click]
-    return cluster, Channel(states.codes[first + path], states.symbols)
+    return cluster, replace(sessions, codes=states.codes[first + path], symbols=states.symbols)
 
 
-def _layer(sessions: Sequences, channel: Channel, clicks: int, colours_used: int) -> _Layer:
-    owner = sessions.session_of_click
-    symbols = channel.symbols
-    unseen, *counts = np.bincount(channel.codes + 1, sessions.weights[owner], len(symbols) + 1)
-    colours = commonest_colours(pd.Series(counts, pd.Index(symbols, dtype=object)), colours_used)
+def _layer(sessions: Sequences, clicks: int, colours: dict[Any, str]) -> _Layer:
+    """The first clicks of the sessions. Symbols that have no colour share a pale one."""
+    symbols = sessions.symbols
     words = wrapped(symbols)
     key = [(words[symbol], colour) for symbol, colour in colours.items()]
     place = {symbol: position for position, symbol in enumerate(colours, 1)}
-    if rare := int(np.count_nonzero(counts)) - len(colours):
+    if rare := sessions.symbol_counts().drop(list(colours)).gt(0).sum():
         key.append((counted(rare, "other"), FAINT))
-    numbers = np.array([*(place.get(symbol, len(key)) for symbol in symbols), len(key)], np.uint8)
-    if unseen:
+    numbers = np.array([place.get(symbol, len(key)) for symbol in (*symbols, None)], np.uint8)
+    if MISSING in sessions.codes:
         key.append(("not observed", _UNSEEN))
         numbers[MISSING] = len(key)
-    step = np.arange(len(owner)) - sessions.offsets[owner]
+    shown = sessions.codes[sessions.position_of_click < clicks]
     cells = np.zeros((len(sessions), clicks), np.uint8)
-    cells[np.arange(clicks) < sessions.lengths[:, None]] = numbers[channel.codes[step < clicks]]
+    cells[np.arange(clicks) < sessions.lengths[:, None]] = numbers[shown]
     return _Layer(cells, key)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from ..explore.rules import association_rules
 from ..models.mixture.model import Mixture
 from ..sequences import Sequences
+from ..support.agreement import matching
 from ..support.bundled import bundled_toml
 from .scoring import PRINTED_CRITERIA
 from .site import Truth
@@ -95,8 +96,6 @@ def chains_beside_printed(model: Mixture, sessions: Sequences) -> pd.DataFrame:
     Chains are paired one to one by the least mean difference in these probabilities. Their
     shares, which are shown too, play no part in it. A printed chain that is left over has none.
     """
-    from scipy.optimize import linear_sum_assignment  # slow to import
-
     chains = printed_results()["chain"]
     shares = np.average(model.predict_proba(sessions), 0, sessions.weights)
 
@@ -112,7 +111,7 @@ def chains_beside_printed(model: Mixture, sessions: Sequences) -> pd.DataFrame:
 
     tables = [[beside(chain, k) for k in model.clusters] for chain in chains]
     gaps = [[table.difference.iloc[1:].abs().mean() for table in row] for row in tables]
-    pairs = {(i + 1, k): tables[i][k] for i, k in zip(*linear_sum_assignment(gaps), strict=True)}
+    pairs = {(i + 1, k): tables[i][k] for i, k in zip(*matching(gaps), strict=True)}
     return pd.concat(pairs, names=["thesis's chain", "our cluster", "probability"])
 
 

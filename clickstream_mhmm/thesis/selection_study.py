@@ -14,6 +14,7 @@ from ..models.criteria import CRITERIA
 from ..models.fit.selection import select_model
 from ..models.mixture.model import MMM, Mixture
 from ..sequences import Sequences
+from ..support.agreement import adjusted_rand
 from . import site_like
 from .resumable import Rows, run_resumably
 from .site_like import COVARIATES, random_model, random_sessions
@@ -92,8 +93,6 @@ class DataSet:
 
 
 def _select(task: DataSet) -> Rows:
-    from sklearn.metrics import adjusted_rand_score
-
     truth, sessions, new = task.draw()
     covariates = list(COVARIATES) if truth and truth.design.levels else None
     choice = select_model(sessions, covariates=covariates, random_state=task.seed, progress=False)
@@ -105,7 +104,7 @@ def _select(task: DataSet) -> Rows:
     row |= {name: choice.by(name).best.model.n_clusters for name in CRITERIA}
     for name, model in ("", best), ("true_", truth):
         if model:
-            row[f"{name}ari"] = adjusted_rand_score(new.covariates.cluster, model.predict(new))
+            row[f"{name}ari"] = adjusted_rand(new.covariates.cluster, model.predict(new))
             row[f"{name}held_out"] = model.score(new) / new.n_observed
     return [row]
 

@@ -68,7 +68,7 @@ def path_matrix(sessions: Sequences, max_clicks: int | None = None) -> pd.DataFr
             f"A path matrix of {len(sessions):,} × {width:,} is past the limit of {MAX_CELLS:,} "
             "cells. Give max_clicks, or take fewer sessions."
         )
-    place = np.arange(len(sessions.codes)) - sessions.offsets[sessions.session_of_click]
+    place = sessions.position_of_click
     shown = place < width
     codes = np.full((width, len(sessions)), -1, np.int32)
     codes[place[shown], sessions.session_of_click[shown]] = sessions.codes[shown]

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import adjusted_rand_score
 
 from clickstream_mhmm import Sequences
 from clickstream_mhmm.explore import compare_clusterings, distances, k_medoids, leader_clustering
@@ -126,9 +125,19 @@ def test_the_default_radius_parts_two_plain_groups():
     assert table.loc["leader"].tolist() == [2, 1]
 
 
+def test_adjusted_rand_equals_a_count_by_hand():
+    # Of 15 pairs, the truth joins 6 and the clustering 3, of which 2 are the same.
+    found = compare_clusterings(list("aaabbb"), {"found": [0, 0, 1, 1, 2, 2]})
+    assert found.loc["found", "adjusted_rand"] == pytest.approx((2 - 18 / 15) / (4.5 - 18 / 15))
+
+
 @given(st.lists(st.tuples(*[st.integers(1, 3)] * 3), min_size=1, max_size=12))
-def test_adjusted_rand_equals_scikit_learn_on_the_repeated_labels(rows):
+def test_adjusted_rand_equals_a_count_of_all_pairs_of_the_repeated_labels(rows):
+    items = [(truth, label) for truth, label, weight in rows for _ in range(weight)]
+    pairs = [(a[0] == b[0], a[1] == b[1]) for a, b in combinations(items, 2)]
+    both, first, second, neither = map(pairs.count, [(1, 1), (1, 0), (0, 1), (0, 0)])
+    room = (both + first) * (first + neither) + (both + second) * (second + neither)
+    expected = 2 * (both * neither - first * second) / room if room else 1
     truth, labels, weights = np.array(rows).T
-    expected = adjusted_rand_score(truth.repeat(weights), labels.repeat(weights))
     found = compare_clusterings(truth, {"found": labels}, weights)
     assert found.loc["found", "adjusted_rand"] == pytest.approx(expected)

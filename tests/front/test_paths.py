@@ -88,7 +88,7 @@ def test_hundreds_of_labels_and_levels_are_pooled():
     [
         ({"hidden": True}, "need a hidden Markov model"),
         ({"model": "fit"}, "such as fit.model"),
-        ({"by": "age"}, "got 'age'"),
+        ({"by": "age"}, "no covariate 'age'"),
         ({"channels": ["event"]}, "no channel 'event'"),
         ({"clicks": 0}, "whole numbers"),
         ({"sort": "size"}, "sort must be"),

@@ -52,7 +52,7 @@ def _second_order_facts(fit: Fit) -> list[dict[str, Any]]:
     n = len(fit.model.symbols)
     if family.channels or family.exits or family.stay_unit or sessions.codes.min() < 0:
         return []
-    place = np.arange(len(sessions.codes)) - sessions.offsets[sessions.session_of_click]
+    place = sessions.position_of_click
     last, before = (np.where(place >= lag, np.roll(sessions.codes, lag), n) for lag in (1, 2))
     history = before.astype(np.int64) * (n + 1) + last
     sums = []

@@ -195,7 +195,7 @@ class Mixture(LabelledParameters):
         posterior = self._posterior(sessions, joint)
         for k in range(self.n_clusters):
             states[k] *= posterior[owner, k, None]
-        rows = [sessions.covariates.index[owner], clicks - sessions.offsets[owner]]
+        rows = [sessions.covariates.index[owner], sessions.position_of_click]
         columns = [(name, s) for k, name in enumerate(self.cluster_labels) for s in self.states(k)]
         return pd.DataFrame(
             np.hstack(states),

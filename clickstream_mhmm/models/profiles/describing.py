@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ...sequences import MISSING, Array, Sequences
 from ...support.escaping import plain
-from ...support.words import counted, duration, in_words, listed
+from ...support.words import counted, duration, in_words
 from ..mixture.model import Mixture
 from .contrasts import Contrast, Habits, area_name, percent, tally
 
@@ -126,8 +126,8 @@ def profiles_of(
     model: Mixture, sessions: Sequences, posterior: Array, covariates: Iterable[str], assigned: bool
 ) -> list[Profile]:
     """Descriptions from a known posterior. ``assigned`` sessions count for one cluster only."""
-    placed = np.eye(model.n_clusters)[posterior.argmax(axis=1)] * sessions.weights[:, None]
-    weights = placed if assigned else posterior * sessions.weights[:, None]
+    placed = sessions.weights_in(np.eye(model.n_clusters)[posterior.argmax(axis=1)])
+    weights = placed if assigned else sessions.weights_in(posterior)
     areas = _click_shares(sessions, weights)
     labels = pd.Categorical.from_codes(sessions.codes, pd.Index(sessions.symbols))
     entries = _shares_by_cluster(labels[sessions.offsets[:-1]], weights)
@@ -210,18 +210,9 @@ def stay_quartiles(stays: Array | None, weights: Array) -> pd.Series | None:
     return pd.Series(seconds, levels, name="seconds")
 
 
-def _levels(sessions: Sequences, name: str) -> pd.Series:
-    if name not in sessions.covariates:
-        raise ValueError(f"There is no covariate {name!r} among {listed(sessions.covariates)}.")
-    values = sessions.covariates[name]
-    if values.dtype.kind in "iuf" and values.nunique() > 12:
-        values = pd.qcut(values, 4, duplicates="drop")
-    return values
-
-
 def covariate_shares(sessions: Sequences, name: str, weights: Array) -> pd.DataFrame:
     """Each cluster's mix of a covariate's levels, or of its quartiles if it has many numbers."""
-    return _shares_by_cluster(_levels(sessions, name), weights)
+    return _shares_by_cluster(sessions.levels(name), weights)
 
 
 def _shares_by_cluster(labels: Any, weights: NDArray[np.float64]) -> pd.DataFrame:
@@ -286,7 +277,7 @@ def visitor_findings(sessions: Sequences, covariates: Iterable[str], most: int =
     """In Markdown, the covariate levels that most surely seek or avoid an area."""
     found = []
     for name in covariates:
-        codes, levels = pd.factorize(_levels(sessions, name))
+        codes, levels = pd.factorize(sessions.levels(name))
         members = tally(codes, np.arange(len(codes)), (len(levels), len(codes)))
         habits = Habits(sessions, (members * sessions.weights).T, views_only=True)
         # A majority is the norm, and would only mirror what the others show.

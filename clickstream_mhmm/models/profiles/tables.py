@@ -9,11 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from rapidfuzz import distance, process
 
-from ...sequences import Array, Sequences, check_is_sequences
+from ...sequences import MOST_LEVELS, Array, Sequences, check_is_sequences
 from ...support.checks import check_choice, check_whole
 from ..mixture.model import Mixture
 
-_MOST_LEVELS = 12
 _MOST_CANDIDATES = 1000
 _CLICKS_COMPARED = 500
 
@@ -45,14 +44,10 @@ def group_weights(
 ) -> pd.DataFrame:
     """Each session's weight in each level of a covariate, or else in each cluster, by name."""
     if by is not None:
-        check_choice("by", by, list(sessions.covariates))
-        values = sessions.covariates[by].reset_index(drop=True)
-        if values.dtype.kind in "iufM" and values.nunique() > _MOST_LEVELS:
-            values = pd.qcut(values, 4, duplicates="drop")
-        codes, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
+        codes, levels = pd.factorize(sessions.levels(by), sort=True, use_na_sentinel=False)
         names = [f"{by}: {'unknown' if pd.isna(level) else level}" for level in levels]
-        if len(names) > _MOST_LEVELS:
-            common = np.argsort(-np.bincount(codes, sessions.weights))[: _MOST_LEVELS - 1]
+        if len(names) > MOST_LEVELS:
+            common = np.argsort(-np.bincount(codes, sessions.weights))[: MOST_LEVELS - 1]
             codes = pd.Index(common).get_indexer(codes)
             names = [*(names[code] for code in common), f"{len(names) - len(common)} others"]
         shares = np.eye(len(names))[codes]
@@ -66,7 +61,7 @@ def group_weights(
     else:
         names = ["All sessions"]
         shares = np.ones((len(sessions), 1))
-    weights = pd.DataFrame(shares * sessions.weights[:, None], columns=names)
+    weights = pd.DataFrame(sessions.weights_in(shares), columns=names)
     return weights.loc[:, weights.any()]
 
 
@@ -87,7 +82,7 @@ def time_in_states(
     if hidden and (channel is not None or not model.hidden):
         raise ValueError("hidden=True needs a hidden Markov model, and takes no channel.")
     sessions = with_weight(sessions, model)
-    weights = model.predict_proba(sessions).to_numpy() * sessions.weights[:, None]
+    weights = sessions.weights_in(model.predict_proba(sessions))
     owner = sessions.session_of_click
     amounts = {"clicks": np.ones(len(sessions.codes))}
     if sessions.stays is not None:

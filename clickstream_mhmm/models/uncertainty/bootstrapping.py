@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ...sequences import Array
+from ...support.agreement import matching
 from ...support.checks import check_level, check_whole
 from ...support.folds import Units
 from ...support.parallel import in_parallel, progress_bar
@@ -57,22 +58,15 @@ def _refits(fit: Estimate, weights: Array, settings: EMSettings, rng: Any = None
     return [training.model_at(batch, point) for point in points]
 
 
-def _matching(costs: Array) -> np.ndarray:
-    """For each row its column, at the least total cost."""
-    from scipy.optimize import linear_sum_assignment
-
-    return linear_sum_assignment(costs)[1]
-
-
 def _aligned(model: Mixture, original: Mixture, overlap: Array) -> Mixture:
     """The model with the original's order of clusters and states."""
     other_size = np.not_equal.outer(original.n_states, model.n_states)
-    order = _matching(np.where(other_size, np.inf, -overlap))
+    order = matching(np.where(other_size, np.inf, -overlap))[1]
     states = []
     for k, match in enumerate(order if model.hidden else ()):
         ours = _state_traits(original.parts[k])
         theirs = _state_traits(model.parts[match])
-        states.append(_matching(abs(ours[:, None] - theirs).sum(axis=2)))
+        states.append(matching(abs(ours[:, None] - theirs).sum(axis=2))[1])
     return model.reordered(order.tolist(), states)
 
 
@@ -133,7 +127,7 @@ def _replicate(fit: Estimate, labels: Array, rng: np.random.Generator) -> tuple[
         both = np.bincount(pairs, sessions.weights, n * n).reshape(n, n)
         either = both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both
         overlaps.append(both / np.where(either > 0, either, 1))
-    matched = overlaps[-1][np.arange(n), _matching(-overlaps[-1])]
+    matched = overlaps[-1][matching(-overlaps[-1])]
     return _flat(_aligned(models[0], fit.model, overlaps[0])), matched, len(models) > 1
 
 

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import to_rgba_array
 from matplotlib.image import imsave
 
 from ...explore.transitions import lag_matrices
 from ...models.profiles.contrasts import area_name, percent
-from ...models.profiles.tables import evenly_spaced
-from ...plots.style import FAINT, is_among_largest, wrapped
+from ...plots.paths import index_image
+from ...plots.style import is_among_largest, wrapped
 from ...sequences import Sequences
 from ...support.escaping import plain_html
 
@@ -47,17 +46,10 @@ def swatch(label: str, colour: str) -> str:
 
 def index_plot(sessions: Sequences, colours: dict[Any, str]) -> str:
     """Sessions as sorted lines of colour, each as often as its weight deserves."""
-    drawn = sessions[evenly_spaced(sessions.weights, 10 * _ROWS)]
-    width = min(int(np.quantile(drawn.lengths, 0.95)), _MOST_CLICKS)
-    drawn = drawn.first_clicks(width)
-    palette = ["white", *colours.values(), FAINT]
-    numbers = pd.Index(list(colours), dtype=object).get_indexer([*sessions.symbols, None]) + 1
-    cells = np.zeros((len(drawn), width), int)
-    cells[np.arange(width) < drawn.lengths[:, None]] = np.where(numbers, numbers, len(palette) - 1)[
-        drawn.codes
-    ]
+    image = index_image(sessions, colours, _ROWS, _MOST_CLICKS)
+    width = image.shape[1]
     png = io.BytesIO()
-    imsave(png, to_rgba_array(palette)[cells[np.lexsort(cells.T[::-1])][5::10]])
+    imsave(png, image)
     source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
     picture = f'<img class="index" src="{source}" alt="Sessions as lines of coloured clicks">'
     return _figure(

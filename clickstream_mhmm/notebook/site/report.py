@@ -106,7 +106,7 @@ def goal_section(placed: Placement, goal: Symbol) -> Iterator[str]:
     reached = placed.reached(goal)
     rates = placed.goal_rates(goal)
     members = [placed.group == k for k in placed.largest_first]
-    weights = np.column_stack([np.ones(len(sessions)), *members]) * sessions.weights[:, None]
+    weights = sessions.weights_in(np.column_stack([np.ones(len(sessions)), *members]))
     at = np.flatnonzero(sessions.codes == area_code(sessions, goal))
     first = at[np.searchsorted(at, sessions.offsets[:-1][reached])] - sessions.offsets[:-1][reached]
     ways = common_paths(sessions[reached].first_clicks(first + 1), weights[reached], from_end=True)
@@ -148,7 +148,7 @@ def cards(placed: Placement, profiles: list[Profile], covariates: list[str]) -> 
             sentence = profiles[k].sentence
             lines = profiles[k].lines
         else:
-            split = np.column_stack([is_own, ~is_own]) * sessions.weights[:, None]
+            split = sessions.weights_in(np.column_stack([is_own, ~is_own]))
             sentence = "These sessions are too short to show a way of browsing."
             traits = visitor_traits(sessions, split, covariates)
             lines = {"Who they are": who_they_are(traits[0])} if traits else {}
