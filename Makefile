@@ -1,12 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# An older wheel is better than a newer release that needs a compiler.
+INSTALL := $(BIN)/python -m pip install --quiet --prefer-binary --editable
 
 .PHONY: reproduce test thesis lab
 
 reproduce: .venv/installed
 	$(BIN)/clickstream-mhmm reproduce --profile quick --out results
 
-test: .venv/installed
+test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -24,5 +26,9 @@ lab: .venv/installed
 		{ echo "Python 3.11 or later is needed. Name one, as in: make PYTHON=python3.12"; exit 1; }
 	@[ "$$($(BIN)/python -V 2>&1)" = "$$($(PYTHON) -V)" ] || rm -rf .venv
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(INSTALL) ".[dev]"
 	touch $@

@@ -27,6 +27,8 @@ from .models import select_model as select_model
 from .models import time_in_states as time_in_states
 from .notebook import score as score
 from .sequences import Sequences as Sequences
+from .support.bundled import bundled as bundled
+from .support.parallel import connect as connect
 from .support.summary import to_latex as to_latex
 from .weblog import funnel as funnel
 from .weblog import load_sessions as load_sessions

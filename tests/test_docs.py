@@ -2,9 +2,12 @@
 
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
+
+from clickstream_mhmm.support.parallel import progress_bar
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,3 +37,10 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
 def test_the_links_lead_to_files(page):
     targets = re.findall(r'(?:\]\(|<img src=")(?!https?:)([^)#"]+)', EXAMPLE.sub("", read(page)))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_a_progress_bar_stays_out_of_captured_output(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ipykernel", sys)  # as after any import of Jupyter
+    with progress_bar("Slow work", 2, True, "fits") as bar:
+        bar.refresh()  # as after its delay
+    assert capsys.readouterr() == ("", "")

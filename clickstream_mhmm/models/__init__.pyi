@@ -1,3 +1,5 @@
+from .criteria import CRITERIA as CRITERIA
+from .criteria import information_criteria as information_criteria
 from .fit.fitting import ConvergenceWarning as ConvergenceWarning
 from .fit.fitting import fit_hmm as fit_hmm
 from .fit.fitting import fit_mhmm as fit_mhmm
@@ -17,3 +19,6 @@ from .uncertainty.bootstrapping import bootstrap as bootstrap
 from .uncertainty.outcomes import outcome_by_profile as outcome_by_profile
 from .validation import compare_held_out as compare_held_out
 from .validation import cross_validate as cross_validate
+from .validation import held_out_verdict as held_out_verdict
+from .validation import next_click_scores as next_click_scores
+from .validation import split_sessions as split_sessions

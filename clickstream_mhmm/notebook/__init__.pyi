@@ -1,4 +1,5 @@
 from .data import load_data as load_data
+from .markup import counted as counted
 from .markup import figure_html as figure_html
 from .markup import plain as plain
 from .markup import say as say

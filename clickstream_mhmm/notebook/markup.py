@@ -16,6 +16,7 @@ from ..support.bundled import bundled
 from ..support.escaping import plain as plain
 from ..support.escaping import plain_html
 from ..support.frames import as_text, flattened
+from ..support.words import counted as counted
 
 DPI = 200
 _NAMES = r"\b(carlo|markov)\b"

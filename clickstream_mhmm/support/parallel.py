@@ -79,7 +79,8 @@ def progress_bar(label: str, total: int | None, show: bool, unit: str) -> Any:
     """A bar that appears after two seconds, in a terminal or in Jupyter but not in a log file."""
     from tqdm import tqdm
 
-    in_jupyter = "ipykernel" in sys.modules
+    # Only the kernel's own stream counts: output that a program captures must hold no bar.
+    in_jupyter = type(sys.stdout).__module__.startswith("ipykernel")
     hidden = not (show and (in_jupyter or sys.stderr.isatty())) or hasattr(_thread, "cancelled")
     # Jupyter paints stderr pink, even once it is wiped. Only the runner watches it there.
     file = sys.stdout if in_jupyter and STAGING_VARIABLE not in os.environ else sys.stderr

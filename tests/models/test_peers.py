@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hmmlearn.hmm import CategoricalHMM
 from model_cases import random_model
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
@@ -94,10 +93,11 @@ def test_seqhmm_errors_from_the_full_hessian(seqhmm):
 
 @pytest.mark.parametrize("n_states", [(1, 2, 3), (4, 5), (6, 7), (12,)])
 def test_ten_updates_equal_hmmlearns(n_states):
+    hmm = pytest.importorskip("hmmlearn.hmm")  # it has no wheels from Python 3.14 on
     rng = np.random.default_rng(0)
     sessions = random_model(rng, (3, 2), 5).sample(rng.integers(1, 70, 150), rng)
     start = random_model(rng, n_states, 5)
-    peer = CategoricalHMM(sum(n_states), n_iter=10, tol=-1, init_params="")
+    peer = hmm.CategoricalHMM(sum(n_states), n_iter=10, tol=-1, init_params="")
     weighted = [w * p for w, p in zip(start.cluster_weights, start.initial, strict=True)]
     peer.startprob_, peer.transmat_ = np.concatenate(weighted), block_diag(*start.transition)
     peer.emissionprob_ = np.vstack(start.emission)

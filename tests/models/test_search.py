@@ -121,7 +121,7 @@ def test_an_interrupt_ends_a_search_that_would_never_end():
         cm.fit_mhmm(sessions, (3, 3), n_init=16, tol=0, max_iter=10**12)
     for thread in set(threading.enumerate()) - before:
         if "ThreadPool" in thread.name:
-            thread.join(60)
+            thread.join()  # one that went on searching would run into the time limit
             assert not thread.is_alive()
 
 

@@ -4,7 +4,6 @@ import json
 import math
 import subprocess
 import sys
-import threading
 import time
 from itertools import permutations
 from pathlib import Path
@@ -16,7 +15,7 @@ from hypothesis import strategies as st
 
 import clickstream_mhmm as cm
 from clickstream_mhmm.support.parallel import connect
-from clickstream_mhmm.thesis import monte_carlo, printed, readings, scoring
+from clickstream_mhmm.thesis import monte_carlo, printed, readings, resumable, scoring
 
 SMALL = {"sizes": (60,), "lengths": (10,), "n_candidates": 12, "max_iter": 15}
 structures = st.lists(st.integers(2, 6), min_size=1, max_size=4)
@@ -31,9 +30,9 @@ def saved(folder):
     return {file: file.stat().st_mtime_ns for file in folder.rglob("[!.]*.json")}
 
 
-def wait_for_a_saved_result(folder):
-    deadline = time.monotonic() + 300
-    while not saved(folder) and time.monotonic() < deadline:
+def wait_for_a_saved_result(folder, process):
+    while not saved(folder):
+        assert process.poll() is None
         time.sleep(0.005)
 
 
@@ -139,8 +138,10 @@ def test_a_killed_study_resumes_to_the_same_result(fits, tmp_path):
     call = f"run_study({str(tmp_path)!r}, 400, **{SMALL})"
     code = f"from clickstream_mhmm.thesis.monte_carlo import run_study; {call}"
     with subprocess.Popen([sys.executable, "-c", code]) as process:
-        wait_for_a_saved_result(tmp_path)
-        process.kill()
+        try:
+            wait_for_a_saved_result(tmp_path, process)
+        finally:
+            process.kill()
     before = saved(tmp_path)
     assert monte_carlo.run_study(tmp_path, 4, **SMALL).equals(fits)
     assert before and before.items() <= saved(tmp_path).items()
@@ -180,7 +181,7 @@ def cluster():
         workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
         try:
             with connect(scheduler.scheduler_address) as client:
-                client.wait_for_workers(2, timeout=120)
+                client.wait_for_workers(2)
                 yield client, workers
         finally:
             for worker in workers:
@@ -188,20 +189,18 @@ def cluster():
                 worker.wait()
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_local_results(cluster, fits, tmp_path):
-    (client, workers), done_at_kill = cluster, []
+def test_losing_a_worker_gives_the_local_results(cluster, fits, tmp_path, monkeypatch):
+    client, workers = cluster
+    as_finished = resumable.as_finished
 
-    def kill_one():
-        wait_for_a_saved_result(tmp_path)
-        workers[0].kill()
-        done_at_kill.append(len(saved(tmp_path)))
+    def killing_one_at_the_first_result(*arguments):
+        for result in as_finished(*arguments):
+            workers[0].kill()
+            yield result
 
-    killer = threading.Thread(target=kill_one)
-    killer.start()
-    remote = monte_carlo.run_study(tmp_path, 4, executor=client, **SMALL)
-    killer.join()
-    assert 0 < done_at_kill[0] < 24
-    assert remote.equals(fits)
+    monkeypatch.setattr(resumable, "as_finished", killing_one_at_the_first_result)
+    assert monte_carlo.run_study(tmp_path, 4, executor=client, **SMALL).equals(fits)
+    workers[0].wait()
 
     sessions = monte_carlo.true_models()["O2"].sample([10] * 100, 0)
     here, there = (cm.select_mhmm(sessions, [1, 2], [2], executor=e) for e in (None, client))

@@ -1,0 +1,10 @@
+from . import monte_carlo as monte_carlo
+from . import printed as printed
+from . import readings as readings
+from . import scoring as scoring
+from . import selection_study as selection_study
+from . import shop as shop
+from .shop import load_shop as load_shop
+from .site import load_site as load_site
+from .site_like import random_model as random_model
+from .site_like import random_sessions as random_sessions
