@@ -1,6 +1,6 @@
 """The command line. Each command imports what it needs, so that none waits for the others."""
 
-import re
+import io
 import shutil
 import sys
 import warnings
@@ -9,16 +9,18 @@ from contextlib import contextmanager
 from functools import partial
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, Literal, NoReturn
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
 from .notebook.parameters import numbered_notebooks, plan
+from .notebook.wording import Spelling, as_flag, as_parameter, show_warnings_as_notes
 from .support.bundled import bundled
 from .support.finding import find_files
-from .support.results_folder import ANALYSIS, ANALYSIS_FILES, RUNS, ResultsFolder
+from .support.notes import Refusal, worded
+from .support.results_folder import ANALYSIS, ANALYSIS_FILES, RECORD, ResultsFolder
 
 app = typer.Typer(
     help="Visitor profiles from raw web logs, by mixture hidden Markov models.",
@@ -99,55 +101,39 @@ class _Regrouped(TyperCommand):
         return super().parse_args(ctx, words)
 
 
-def _fail(message: object) -> NoReturn:
-    typer.echo(f"Error: {message}", err=True)
-    raise typer.Exit(1)
+@app.callback()
+def _start() -> None:
+    # A console in a legacy code page cannot show every label, which is no reason to fail.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @contextmanager
-def _plain_messages() -> Iterator[None]:
-    """Show a fault in the input, or a warning, as its message alone."""
+def _plain_messages(spell: Spelling = as_flag) -> Iterator[None]:
+    """Show a fault in the input, or a warning, as its message alone and in the command's words."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: typer.echo(f"Note: {message}", err=True)
+        show_warnings_as_notes(spell)
         try:
             yield
         except (ValueError, OSError) as error:
-            _fail(error)
-
-
-def _as_options(message: object) -> str:
-    """A library's message, with its ``page=`` spelt as the command's ``--page``."""
-    text = str(message).replace("header=False", "--no-header").replace(" channels=", " --channel")
-    text = text.replace("use read_events", "name the column of pages as page=")
-    for name in _READING:
-        option = " --" + name.replace("_", "-")
-        text = re.sub(rf" {name}=(?=[\w'\"])", f"{option} ", text).replace(f" {name}=", option)
-    return text
+            typer.echo(f"Error: {worded(error, spell)}", err=True)
+            raise typer.Exit(1) from None
 
 
 def _run(
     planned: dict[Path, dict[str, Any]], out: Path, typed: list[str] | None, **how: Any
 ) -> None:
     """Run notebooks. Their code is shown only to those who reproduce, for a fault of its own."""
-    # papermill's imports would spend a second on these, for URLs and Hadoop, if they were found.
-    unused = {"rfc3987_syntax", "pyarrow.fs"} - sys.modules.keys()
-    sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]
-    try:
-        from .notebook.runner import NotebookError, run_notebooks
-    finally:
-        for name in unused:
-            del sys.modules[name]
+    from .notebook.runner import NotebookError, run_notebooks
+
     try:
         run_notebooks(planned, out, **how)
     except NotebookError as error:
-        is_of_value = typed and error.without_code.startswith(("TypeError", "IndexError"))
-        if how["gallery"] and not (error.is_refusal or is_of_value):
+        is_of_value = typed and error.kind in ("TypeError", "IndexError")
+        if how["gallery"] and not (error.kind == Refusal.__name__ or is_of_value):
             raise
         names = ", ".join(setting.partition("=")[0] for setting in typed or ())
-        message = _as_options(error.without_code)
-        if how["gallery"]:
-            message = re.sub(r"--(page|session|order)\b", r"-p \1_column", message)
-        _fail(message + (f"\nSet with -p: {names}." if names else ""))
+        raise Refusal(error.cause + (f"\nSet with -p: {names}." if names else "")) from None
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -175,7 +161,7 @@ def reproduce(
     ] = None,
 ) -> None:
     """Run the numbered notebooks, which regenerate the tables and figures of the thesis."""
-    with _plain_messages():
+    with _plain_messages(as_parameter):
         options = {"logs": logs, "areas": areas, "scheduler": scheduler}
         planned = plan(numbered_notebooks(only or ()), size, options, typed or ())
         folder = ResultsFolder(out)
@@ -186,7 +172,7 @@ def reproduce(
             for values in taking:
                 values["areas"] = rules
         if publish:
-            ResultsFolder(publish).check(["README.md", RUNS])
+            ResultsFolder(publish).check(["README.md", RECORD])
         _run(planned, out, typed, gallery="gallery.md")
         if publish:
             from .notebook import gallery
@@ -211,6 +197,13 @@ def analyze(
     goal: Annotated[
         str | None, Option(metavar="AREA", help="Show who reaches it, and how.")
     ] = None,
+    clusters: Annotated[
+        int | None, Option(metavar="K", min=1, help="So many profiles, firm or not.")
+    ] = None,
+    family: Annotated[
+        Literal["chain", "hidden"] | None,
+        Option(help="Only Markov chains, or only hidden Markov models."),
+    ] = None,
     identifiers: Identifiers = False,
     **reading: Any,
 ) -> None:
@@ -218,12 +211,13 @@ def analyze(
     notebook = bundled("notebooks") / "site_report.ipynb"
     options: dict[str, Any] = {"logs": paths, "areas": areas, "scheduler": scheduler}
     options |= {"stays": stays, "exits": exits, "in_model": in_model, "goal": goal}
+    options |= {"n_clusters": clusters, "family": family}
     reading["identifiers"] = identifiers or None
     options |= {"timeout": reading.pop("timeout"), "reading": _given(reading)}
     with _plain_messages():
         options["areas"] = areas or ResultsFolder(out).own_rules("areas_used.toml")
         planned = plan([notebook], "full", options, typed or ())
-        _run(planned, out, typed, gallery=None, makes=ANALYSIS_FILES)
+        _run(planned, out, typed, gallery=None, makes=ANALYSIS_FILES, spell=as_flag)
     typer.echo(f"Done. Open {out / 'report.html'}")
 
 
@@ -244,20 +238,19 @@ def sessions(
         rules = [Path(areas)] if areas and Path(areas).is_file() else []
         folder = ResultsFolder(out.parent, find_files(paths) + rules)
         folder.check([out.name])
-        if out.name in folder.files and folder.files[out.name][0] == ANALYSIS:
-            raise ValueError(f"{out} belongs to a report, and would be lost. Give another --out.")
+        if out.name in folder.files_of([ANALYSIS]):
+            raise Refusal(f"{out} belongs to a report, and would be lost. Give another --out.")
         options = _given(reading | {"areas": areas, "identifiers": identifiers})
-        try:
-            loaded = load_sessions(paths, progress=True, **options)
-        except ValueError as error:
-            _fail(_as_options(error))
-        with folder.locked(wait=True):
+        loaded = load_sessions(paths, progress=True, **options)
+        with folder.writing(wait=True):
             folder.check([out.name])
             write_csv(loaded.table, folder.draft / out.name)
             folder.commit()
     if loaded.funnel is not None:
         typer.echo(loaded.funnel.map("{:,}".format).to_string(index_names=False))
-    typer.echo("\n".join([*loaded.notes, f"Wrote {len(loaded.sessions):,} sessions to {out}"]))
+    for note in loaded.notes:
+        typer.echo(worded(note, as_flag))
+    typer.echo(f"Wrote {len(loaded.sessions):,} sessions to {out}")
 
 
 @app.command()
@@ -273,19 +266,11 @@ def score(
     from .notebook.site import scoring
 
     with _plain_messages():
-        try:
-            scored = scoring.score(
-                analysis,
-                paths,
-                out=out,
-                keep=keep,
-                drop=drop,
-                identifiers=identifiers,
-                progress=True,
-            )
-        except ValueError as error:
-            _fail(_as_options(error))
-    typer.echo("".join(f"Note: {note}\n" for note in scored.notes), err=True, nl=False)
+        scored = scoring.score(
+            analysis, paths, out=out, keep=keep, drop=drop, identifiers=identifiers, progress=True
+        )
+    for note in scored.notes:
+        typer.echo(f"Note: {worded(note, as_flag)}", err=True)
     typer.echo(f"{scored.verdict}\nDone. Open {out / 'report.html'}")
 
 

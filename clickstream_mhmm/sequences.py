@@ -310,13 +310,13 @@ class Sequences:
         return f"Sequences({len(self):,} sessions, {len(self.codes):,} clicks; {'; '.join(words)})"
 
     def _repr_html_(self) -> str:
+        from .support.templating import part  # only Jupyter should wait for Jinja2
+
         head = self[:5]
         paths = [" → ".join("?" if s is None else str(s) for s in row) for row in head.to_lists()]
         table = head.covariates.assign(path=[p if len(p) <= 90 else f"{p[:90]}…" for p in paths])
-        return (
-            f"<p>{len(self):,} sessions, {len(self.codes):,} clicks, "
-            f"{len(self.symbols):,} symbols</p>{table.to_html(classes='tex2jax_ignore')}"
-        )
+        size = f"{len(self):,} sessions, {len(self.codes):,} clicks, {len(self.symbols):,} symbols"
+        return part("summary", [size], {"": table.to_html()})
 
 
 def _flattened(

@@ -8,6 +8,7 @@ from .markup import table_html as table_html
 from .outputs import Outputs as Outputs
 from .site.analysis import Analysis as Analysis
 from .site.analysis import sessions_to_fit as sessions_to_fit
+from .site.choosing import choose_fit as choose_fit
 from .site.scoring import score as score
 from .site.workbench import Workbench as Workbench
 from .tables import write_csv as write_csv

@@ -1,10 +1,11 @@
 """The data of a notebook: the user's own, or else the stand-in."""
 
-import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
 from ..support.finding import Paths
+from ..support.results_folder import outside_draft
 from ..weblog.areas import Areas
 from ..weblog.loading import Loaded, load_sessions
 from ..weblog.sessions import DEFAULT_TIMEOUT
@@ -32,8 +33,9 @@ def load_data(
     if not logs and not any(reading.values()):
         from ..thesis.site import load_site  # slow to import
 
+        cache_dir = outside_draft(cache_dir) if cache_dir else None
         return load_site(areas=areas, scale=scale, seed=seed, timeout=timeout, cache_dir=cache_dir)
     loaded = load_sessions(logs or [], areas=areas, timeout=timeout, progress=progress, **reading)
-    if progress:
-        sys.stderr.writelines(f"Note: {note}\n" for note in loaded.notes)
+    for note in loaded.notes if progress else ():
+        warnings.warn(note, stacklevel=2)
     return loaded if any_length else loaded.with_modelled_covariates()

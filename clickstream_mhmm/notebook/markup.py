@@ -1,47 +1,23 @@
 """What a notebook shows, as Markdown and HTML: words, tables, pictures and their captions."""
 
 import base64
-import html
 import inspect
 import io
 import re
 from typing import Any
 
-import mistune
 import pandas as pd
 from IPython.display import Markdown, display
 from matplotlib.figure import Figure
 
-from ..support.bundled import bundled
 from ..support.escaping import plain as plain
-from ..support.escaping import plain_html
 from ..support.frames import as_text, flattened
+from ..support.templating import part
 from ..support.words import counted as counted
 
 DPI = 200
 _NAMES = r"\b(carlo|markov)\b"
 _CAPITALS = r"\b(mh?mm|bic|k)\b"
-
-# The page loads nothing and runs nothing, whatever a label in it may say.
-_PAGE = """<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
- content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>{title}</title><style>{style}</style></head>
-<body><main>{body}</main></body></html>
-"""
-
-
-def page_html(title: str, body: str) -> str:
-    """One self-contained page in the report's style."""
-    style = (bundled("data") / "report.css").read_text(encoding="utf-8")
-    return _PAGE.format(title=html.escape(title), style=style, body=body)
-
-
-def prose(text: str) -> str:
-    """Markdown as HTML. Pass any label that comes from the data through `plain` first."""
-    return str(mistune.html(text))
 
 
 def say(text: str) -> None:
@@ -69,9 +45,9 @@ def item_title(name: str) -> str:
     return re.sub(_NAMES, lambda m: m[0].title(), re.sub(_CAPITALS, lambda m: m[0].upper(), words))
 
 
-def captioned(body: str, name: str, caption: str) -> str:
-    title = f"<b>{item_title(name)}.</b> " if name[-1].isdigit() else ""
-    return f'{body}<p class="caption">{title}{plain_html(caption)}</p>'
+def captioned(markup: str, name: str, caption: str) -> str:
+    """A table or picture above its caption, which begins with its number if it has one."""
+    return part("captioned", markup, item_title(name) if name[-1].isdigit() else "", caption)
 
 
 def figure_html(figure: Figure, description: str) -> str:
@@ -84,25 +60,15 @@ def figure_html(figure: Figure, description: str) -> str:
 def image_html(png: bytes, description: str) -> str:
     """A picture of ``DPI`` dots per inch inside the page, at a size that suits a screen."""
     width = round(int.from_bytes(png[16:20]) * 110 / DPI)  # from the PNG's header
-    data = f"data:image/png;base64,{base64.b64encode(png).decode()}"
-    return f'<img src="{data}" alt="{html.escape(description)}" width="{width}">'
+    return part("picture", data_url(png), description, width)
+
+
+def data_url(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
 def table_html(frame: pd.DataFrame, max_rows: int = 60) -> str:
     """A table with rounded numbers, in which every label stays text."""
     flat = flattened(frame.head(max_rows))
     sides = ["right" if dtype.kind in "iuf" else "left" for dtype in flat.dtypes]
-
-    def row(tag: str, cells: Any) -> str:
-        pairs = zip(sides, map(plain_html, cells), strict=True)
-        return "".join(f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in pairs)
-
-    body = "".join(f"<tr>{row('td', cells)}</tr>" for cells in as_text(flat).to_numpy())
-    more = f"<p>The first {max_rows} of {len(frame):,} rows.</p>" if len(frame) > max_rows else ""
-    head = f"<thead><tr>{row('th', flat.columns)}</tr></thead>"
-    return f'<div class="table"><table>{head}<tbody>{body}</tbody></table></div>{more}'
-
-
-def funnel_html(funnel: pd.DataFrame) -> str:
-    """The lines that were read, and the steps of cleaning that removed any."""
-    return table_html(funnel[(funnel["removed"] > 0) | (funnel.index == "lines read")])
+    return part("table", flat.columns, as_text(flat).to_numpy(), sides, len(frame))

@@ -1,9 +1,9 @@
 """Tables and pictures of a notebook: saved, labelled with their source, and shown."""
 
-import json
-import os
+import shutil
 import textwrap
-from collections.abc import Callable
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,68 +14,84 @@ from matplotlib.figure import Figure
 
 from ..support.frames import flattened
 from ..support.latex import latex_tables
-from ..support.results_folder import STAGING_VARIABLE, ResultsFolder
+from ..support.results_folder import HIDDEN, ResultsFolder
 from .markup import DPI, captioned, image_html, table_html
-from .record import FACTS
 from .tables import write_csv
+
+_ITEM_FOLDERS = ("tables/", "figures/", "items/")  # records of format 1 had the last
 
 
 class Outputs:
     """Where one notebook saves its items, each with its caption and the source of its data."""
 
     def __init__(self, out_dir: str | Path, notebook: str, source: str):
-        self.folder = Path(os.environ.get(STAGING_VARIABLE) or out_dir)
+        self.folder = Path(out_dir).expanduser()
         self.notebook = notebook
         self.source = source
-        self._reserved: dict[str, str] = {}
+        self._waiting = self.folder / HIDDEN / f"waiting {notebook}"
         self._made: set[str] = set()
-        self._facts: dict[str, Any] = {}
+        self._places: dict[str, str] = {}
         self._claims: dict[str, dict[str, str]] = {}
         if shell := get_ipython():
-            shell.events.register("post_run_cell", lambda _: self._settle())
+            shell.events.register("post_run_cell", self._after_cell)
+
+    @contextmanager
+    def saving(self, without: Collection[str] = (), **facts: Any) -> Iterator[Path]:
+        """A draft whose files become this notebook's results together, or not at all.
+
+        ``without`` names items to remove. ``facts`` go into the notebook's entry in the record,
+        where ``items`` join those that are there.
+        """
+        with ResultsFolder(self.folder).writing(wait=True) as folder:
+            if self._waiting.exists():
+                folder.draft.rmdir()
+                shutil.move(self._waiting, folder.draft)
+            yield folder.draft
+            entry = folder.runs.get(self.notebook, {})
+            items = {one["name"]: one for one in entry.get("items", []) + facts.pop("items", [])}
+            # Numbered items come first, in order.
+            names = sorted(items.keys() - set(without), key=lambda n: (not n[-1].isdigit(), n))
+            if "parameters" in entry:  # they are those of a command's run, and this is another
+                entry = {}
+            entry = entry | facts | {"items": [items[name] for name in names]}
+            stale = [file for file, name in self._item_files(folder).items() if name in without]
+            self._places = folder.commit(self.notebook, {self.notebook: entry}, stale)
 
     def path(self, name: str) -> Path:
-        """Where to write any other result, so that a failed run leaves an earlier one alone."""
-        if name not in self._reserved:
-            with (folder := ResultsFolder(self.folder)).locked(wait=True):
-                self._reserved[name] = folder.reserve(name, self.notebook)
-        self._made.add(self._reserved[name])
-        return self.folder / self._reserved[name]
+        """Where to write any other result. It takes its place when the cell ends."""
+        self._made.add(_item_name(name))
+        return _with_parent(self._waiting / name)
 
-    def _settle(self) -> None:
-        """Record what was written, so that the next run may replace it."""
-        if self._reserved:
-            with (folder := ResultsFolder(self.folder)).locked(wait=True):
-                folder.settle(self._reserved.values())
-            self._reserved = {}
+    def _after_cell(self, _result: Any) -> None:
+        if self._waiting.exists():
+            self.note()
 
     def table(
         self, name: str, frame: pd.DataFrame | pd.Series, caption: str, source: str | None = None
     ) -> HTML:
         """Save a table as CSV, with its source as the last column, and as LaTeX."""
+        stamp = source or self.source
         flat = flattened(pd.DataFrame(frame))
         # CSV cannot tell the label "007" from a number, and the gallery must.
         text = [label for label, dtype in flat.dtypes.items() if dtype.kind == "O"]
-        stamp = self._record(name, "table", caption, source, text_columns=text)
-        write_csv(flat.assign(data_source=stamp), self.path(f"tables/{name}.csv"))
-        latex = latex_tables({f"{caption} Source: {stamp}.": pd.DataFrame(frame)}, name)
-        self.path(f"tables/{name}.tex").write_text(latex, encoding="utf-8")
-        self._settle()
-        return HTML(captioned(table_html(flat), name, f"{caption} Source: {stamp}."))
+        caption_with_source = f"{caption} Source: {stamp}."
+        with self._item(name, "table", caption, stamp, text_columns=text) as draft:
+            write_csv(flat.assign(data_source=stamp), draft / f"tables/{name}.csv")
+            latex = latex_tables({caption_with_source: pd.DataFrame(frame)}, name)
+            (draft / f"tables/{name}.tex").write_text(latex, encoding="utf-8")
+        return HTML(captioned(table_html(flat), name, caption_with_source))
 
     def data(self, name: str, frame: pd.DataFrame, caption: str, compressed: bool = False) -> Path:
         """Save rows that are too many to read as CSV alone. The gallery links to them."""
         file = f"tables/{name}.csv.xz" if compressed else f"tables/{name}.csv"
-        stamp = self._record(name, "data", caption, None, file=file)
-        write_csv(flattened(frame).assign(data_source=stamp), path := self.path(file))
-        self._settle()
-        return path
+        with self._item(name, "data", caption, self.source, file=file) as draft:
+            write_csv(flattened(frame).assign(data_source=self.source), draft / file)
+        return self.folder / self._places[file]
 
     def figure(self, name: str, figure: Figure, caption: str, source: str | None = None) -> None:
         """Save a picture as PNG and PDF, with its source along the lower edge, and show it."""
-        stamp = self._record(name, "figure", caption, source)
+        stamp = source or self.source
         lines = textwrap.fill(f"Source: {stamp}", int(figure.get_figwidth() * 18))
-        png, pdf = (self.path(f"figures/{name}.{suffix}") for suffix in ("png", "pdf"))
         # Laying out costs more than drawing, so it is done once for both files.
         figure.draw_without_rendering()
         figure.set_layout_engine("none")
@@ -83,11 +99,15 @@ class Outputs:
         below = bottom - 0.08 / figure.get_figheight()
         note = figure.text(left, below, lines, va="top", size=7, color="0.4", parse_math=False)
         box = figure.get_tightbbox().padded(0.08)
-        figure.savefig(png, dpi=DPI, bbox_inches=box)
-        figure.savefig(pdf, bbox_inches=box, metadata={"CreationDate": None})
+        with self._item(name, "figure", caption, stamp) as draft:
+            png = _with_parent(draft / f"figures/{name}.png")
+            figure.savefig(png, dpi=DPI, bbox_inches=box)
+            figure.savefig(
+                png.with_suffix(".pdf"), bbox_inches=box, metadata={"CreationDate": None}
+            )
+            picture = image_html(png.read_bytes(), caption)
         note.remove()
-        self._settle()
-        display(HTML(captioned(image_html(png.read_bytes(), caption), name, caption)))
+        display(HTML(captioned(picture, name, caption)))
 
     def claim(
         self, claim: str, *, where: str, printed: str, here: str, verdict: str, see: str
@@ -102,26 +122,35 @@ class Outputs:
 
     def note(self, **facts: Any) -> None:
         """Add to this notebook's entry in the record of the run."""
-        self._facts |= facts
-        self.path(f"items/{self.notebook}{FACTS}").write_text(json.dumps(self._facts), "utf-8")
-        self._settle()
+        with self.saving(**facts):
+            pass
 
     def discard(self, *names: str) -> None:
         """Remove what an earlier run saved under names that this one has nothing for."""
-        self._remove(lambda file: Path(file).name.partition(".")[0] in names)
+        self.note(without=names)
 
     def finish(self) -> None:
         """Remove the items of this notebook's earlier runs that this run did not make again."""
-        self._remove(lambda file: file not in self._made)
+        self.discard(*set(self._item_files(ResultsFolder(self.folder)).values()) - self._made)
 
-    def _remove(self, is_stale: Callable[[str], bool]) -> None:
-        with (folder := ResultsFolder(self.folder)).locked(wait=True):
-            folder.remove(list(filter(is_stale, folder.items_of([self.notebook]))))
+    def _item_files(self, folder: ResultsFolder) -> dict[str, str]:
+        """The recorded files of this notebook's items, each with the name of its item."""
+        files = (f for f in folder.files_of([self.notebook]) if f.startswith(_ITEM_FOLDERS))
+        return {file: _item_name(file) for file in files}
 
-    def _record(self, name: str, kind: str, caption: str, source: str | None, **more: Any) -> str:
-        """Enter an item in the gallery; returns the words that go on its face."""
-        stamp = source or self.source
-        item = {"name": name, "kind": kind, "caption": caption, "source": stamp}
-        record = json.dumps(item | {"notebook": self.notebook} | more)
-        self.path(f"items/{name}.json").write_text(record, encoding="utf-8")
-        return stamp
+    def _item(
+        self, name: str, kind: str, caption: str, source: str, **more: Any
+    ) -> AbstractContextManager[Path]:
+        """A draft for the files of an item, which the gallery will show."""
+        self._made.add(_item_name(name))
+        item = {"name": name, "kind": kind, "caption": caption, "source": source}
+        return self.saving(items=[item | {"notebook": self.notebook} | more])
+
+
+def _item_name(file: str) -> str:
+    return Path(file).name.partition(".")[0]
+
+
+def _with_parent(file: Path) -> Path:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return file

@@ -1,6 +1,5 @@
 """The record of what made a folder's results, which names no visitor and no folder."""
 
-import json
 import os
 import platform
 import re
@@ -13,10 +12,10 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from ..support.bundled import bundled
+from ..support.conditions import condition_pairs
 from ..support.finding import find_files
-from ..support.results_folder import ANALYSIS, RUNS, ResultsFolder, read_runs, sha256
+from ..support.results_folder import ANALYSIS, RECORD, ResultsFolder, sha256
 
-FACTS = ".facts"  # the suffix of what a notebook adds to its own entry
 NOT_SAVED = "(not saved)"
 _LOCATIONS = ("out_dir", "scheduler")  # where a run happens has no bearing on its results
 # Any column may name people, so filters are saved only on those known to describe something else.
@@ -27,34 +26,23 @@ _IMPERSONAL = re.compile(
 )
 _PERSONAL_VALUE = re.compile(r"@|%40|\d+\.\d+\.[\d*]+\.[\d*]|[\da-f]{12}|[?&;].*=")
 
-Runs = dict[str, dict[str, Any]]  # by notebook: parameters, inputs, versions, seconds, items
-
 
 def without_identifiers(reading: dict[str, Any]) -> dict[str, Any]:
-    """Options of ``load_sessions``, less the values of any filter that may name a person."""
+    """The options of ``load_sessions``, without the values of filters that may name a person."""
     shown = [reading.get("page")]
     for name in "channels", "covariates", "categorical":  # their values are in sessions.csv anyway
         shown += [one] if isinstance(one := reading.get(name) or [], str) else one
 
-    def saved(option: str, condition: str) -> str:
-        column, _, value = map(str.strip, condition.partition("="))
+    def saved(option: str, column: str, value: str) -> str:
         is_safe = column in shown or _IMPERSONAL.fullmatch(column) or value in ("", "*")
         is_safe = is_safe or (option, column) == ("keep", "host")
         return f"{column}={value if is_safe and not _PERSONAL_VALUE.search(value) else NOT_SAVED}"
 
     return reading | {
-        option: [saved(option, one) for one in conditions(reading[option])]
+        option: [saved(option, *pair) for pair in condition_pairs(option, reading[option])]
         for option in ("keep", "drop")
         if reading.get(option)
     }
-
-
-def conditions(given: Any) -> list[str]:
-    """Filters in any of their forms, as a list of COLUMN=PATTERN."""
-    if not isinstance(given, dict):
-        return [given] if isinstance(given, str) else list(given or ())
-    lists = {k: v if isinstance(v, list | tuple | set) else [v] for k, v in given.items()}
-    return [f"{column}={value}" for column, values in lists.items() for value in values]
 
 
 def as_saved(values: dict[str, Any]) -> dict[str, Any]:
@@ -81,14 +69,6 @@ def describe_run(values: dict[str, Any], inputs: list[Path]) -> dict[str, Any]:
     }
 
 
-def draft_record(folder: ResultsFolder, runs: Runs) -> Runs:
-    """Put the folder's record with these runs added into its draft, and return all the runs."""
-    runs = dict(sorted(((read_runs(folder.path) or {}) | runs).items()))
-    text = json.dumps({"format": 1, "notebooks": runs}, indent=1, ensure_ascii=False)
-    (folder.draft / RUNS).write_text(text + "\n", encoding="utf-8")
-    return runs
-
-
 @contextmanager
 def saving(
     path: str | Path, logs: list[str], options: dict[str, Any], makes: Iterable[str]
@@ -99,12 +79,11 @@ def saving(
     inputs = []
     with suppress(FileNotFoundError):  # logs that were rotated away must not cost a finished fit
         inputs = input_files(values)
-    with (folder := ResultsFolder(path, inputs)).locked():
-        folder.check([*makes, RUNS])
+    with ResultsFolder(path, inputs).writing() as folder:
+        folder.check([*makes, RECORD])
         yield folder
-        folder.made_by(ANALYSIS)
-        draft_record(folder, {ANALYSIS: describe_run(values, inputs)})
-        folder.commit([ANALYSIS])
+        runs = {ANALYSIS: describe_run(values, inputs)}
+        folder.commit(ANALYSIS, runs, stale=folder.files_of([ANALYSIS]))
 
 
 def _without_folders(value: Any) -> Any:
@@ -116,7 +95,7 @@ def _without_folders(value: Any) -> Any:
 
 
 def _versions() -> dict[str, str]:
-    """Of Python, this package, and what it requires on this platform without any extra."""
+    """The versions of Python, this package, and what it needs on this platform without extras."""
     required = map(Requirement, metadata.requires("clickstream-mhmm") or ())
     needed = [r.name for r in required if not r.marker or r.marker.evaluate({"extra": ""})]
     names = ["clickstream-mhmm", *needed]

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-import shutil
+import sys
 import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -11,29 +11,33 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import papermill
 from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
-from nbclient.exceptions import DeadKernelError
-from papermill.translators import translate_parameters
+from jupyter_client.manager import KernelManager
 from tqdm import tqdm
 
-from ..support.results_folder import RUNS, STAGING_VARIABLE, ResultsFolder, sha256
-from .record import FACTS, as_saved, describe_run, draft_record, input_files
+from ..support.notes import Refusal
+from ..support.results_folder import RECORD, ResultsFolder, sha256
+from .record import as_saved, describe_run, input_files
+from .wording import Spelling, as_parameter
 
-# What a cell raises for a value that it cannot use. Anything else is a fault of the code.
-_REFUSALS = ("ValueError", "FileNotFoundError", "PermissionError", "OSError", "ImportError")
-# Importing makes so many objects that collecting garbage takes a fifth of its time.
-_LESS_GC = "__import__('gc').set_threshold(50_000)"
+# A kernel runs this while papermill is still being imported. Importing makes so many objects that
+# collecting garbage would take a fifth of its time.
+_PRELUDE = (
+    "import gc; gc.set_threshold(50_000); "
+    "from {package} import wording; wording.word_in_kernel(wording.{spelling}); "
+    "from {package} import Outputs, load_data"
+)
+# No log, and no history on disk, which would keep the parameters.
+_QUIET = ("--log-level=CRITICAL", "--HistoryManager.hist_file=:memory:")
 
 
 class NotebookError(ValueError):
-    """A cell failed. ``without_code`` says why, and ``is_refusal`` that the input is at fault."""
+    """A cell failed. ``kind`` names its exception, and ``cause`` says why without the code."""
 
-    def __init__(self, message: str, without_code: str, is_refusal: bool = False):
-        super().__init__(message)
-        self.without_code = without_code
-        self.is_refusal = is_refusal
+    def __init__(self, notebook: Path, cell: str, kind: str, cause: str):
+        super().__init__(f"{notebook.name} failed in {cell}\n\n{cause}")
+        self.kind = kind
+        self.cause = cause
 
 
 def run_notebooks(
@@ -41,129 +45,160 @@ def run_notebooks(
     out: Path,
     gallery: str | None = "gallery.md",
     makes: Iterable[str] = (),
+    spell: Spelling = as_parameter,
 ) -> None:
     """Execute each notebook under its parameters, then move all that they made into ``out``.
 
-    ``out/cache`` is the one place that they write to directly, so it outlives a failed run.
-    A user's file in the place of one that the run ``makes`` stops it before it starts.
+    Their ``out_dir`` is the folder's draft, which they write to as to any results folder. A user's
+    file in the place of one that the run ``makes`` stops it before it starts.
     """
     inputs = {notebook: input_files(values) for notebook, values in planned.items()}
     folder = ResultsFolder(out, (file for files in inputs.values() for file in files))
-    makers = [notebook.stem for notebook in planned]
-    with folder.locked(), ThreadPoolExecutor(1) as meanwhile:
-        folder.check([*makes, *folder.items_of(makers), RUNS, *filter(None, [gallery])])
+    with folder.writing(), ThreadPoolExecutor(1) as meanwhile:
+        earlier = folder.files_of([notebook.stem for notebook in planned])
+        items = [name for name in earlier if name.startswith(("tables/", "figures/"))]
+        folder.check([*makes, *items, RECORD, *filter(None, [gallery])])
         runs = {}
         for notebook, values in planned.items():
             started = time.perf_counter()
             described = meanwhile.submit(describe_run, values, inputs[notebook])
-            _execute(notebook, values | {"out_dir": str(out.absolute())}, folder)
+            _execute(notebook, values, folder, spell)
             runs[notebook.stem] = described.result() | {
                 "notebook_sha256": sha256(notebook),
                 "seconds": round(time.perf_counter() - started, 1),
-                **_take_items(folder.draft),
+                **ResultsFolder(folder.draft).runs.get(notebook.stem, {}),
             }
-            folder.made_by(notebook.stem)
-        runs = draft_record(folder, runs)
+            folder.credit(notebook.stem)
         if gallery:
             from .gallery import draft_page  # it needs pandas, which a report need not wait for
 
             draft_page(folder, runs, gallery)
-        folder.commit(makers)
+        folder.commit(runs=runs, stale=earlier)
 
 
-def _execute(notebook: Path, values: dict[str, Any], folder: ResultsFolder) -> None:
-    class ThisInterpreter(AsyncKernelManager):
-        def __init__(self, **options: Any):
+class _Kernel(KernelManager):
+    """A kernel of this very Python, which starts at once and runs until it is closed."""
+
+    def __init__(self, spell: Spelling):
+        super().__init__(
             # With no folder to search, "python3" can only mean the running Python.
-            super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+            kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
+            client_class="jupyter_client.asynchronous.AsyncKernelClient",
+        )
+        self._clients: list[Any] = []
+        prelude = _PRELUDE.format(package=__package__, spelling=spell.__name__)
+        self.start_kernel(extra_arguments=[*_QUIET, f"--IPKernelApp.exec_lines={prelude}"])
 
-        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            options["env"] = os.environ | {STAGING_VARIABLE: str(folder.draft)}
-            await super().start_kernel(**options)
+    def client(self, **options: Any) -> Any:
+        self._clients.append(super().client(**options))
+        return self._clients[-1]
 
-    n_cells = len(json.loads(notebook.read_bytes())["cells"]) + 1  # papermill adds one
+    def close(self) -> None:
+        for client in self._clients:
+            client.stop_channels()
+        if self.has_kernel:
+            self.shutdown_kernel(now=True)
+
+
+def _execute(
+    notebook: Path, values: dict[str, Any], folder: ResultsFolder, spell: Spelling
+) -> None:
     executed = folder.draft / "executed" / notebook.name
     executed.parent.mkdir(exist_ok=True)
     # papermill reads a path as a format string.
     paths = [str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, executed)]
-    with closing(_Progress(notebook.stem, n_cells)) as progress:
+    saved = as_saved(values) | {"out_dir": str(folder.path)}
+    with closing(_Kernel(spell)) as kernel, closing(_Progress(notebook)) as progress:
+        import papermill
+        from nbclient.exceptions import DeadKernelError
+
         try:
             papermill.execute_notebook(
                 *paths,
-                parameters=values,
+                parameters=values | {"out_dir": str(folder.draft)},
                 kernel_name="python3",
+                km=kernel,
                 progress_bar=False,
                 request_save_on_cell_execute=False,
-                stderr_file=progress,
+                stdout_file=progress,
+                stderr_file=progress.notes,
                 on_cell_start=progress.start_cell,
-                kernel_manager_class=ThisInterpreter,
-                extra_arguments=["--log-level=CRITICAL", f"--IPKernelApp.exec_lines={_LESS_GC}"],
                 coalesce_streams=True,
-                shutdown_kernel="immediate",
             )
         except papermill.PapermillExecutionError as error:
-            failed = folder.path / folder.reserve(f"failed_{notebook.name}", notebook.stem)
-            _hide_identifiers(executed, values).replace(failed)
-            folder.settle([failed.name])
-            where = f"{notebook.name} failed in cell [{error.exec_count}]:\n\n{error.source}"
-            cause = f"{error.ename}: {error.evalue}\n\nThe traceback is in {failed}."
-            is_refusal = error.ename in _REFUSALS
-            reason = error.evalue if is_refusal else cause
-            raise NotebookError(f"{where}\n\n{cause}", reason, is_refusal) from None
+            cause = error.evalue
+            if error.ename != Refusal.__name__:
+                failed = f"failed_{notebook.name}"
+                text = _fit_to_share(executed, saved)
+                folder.clear_draft()
+                (folder.draft / failed).write_text(text, encoding="utf-8")
+                folder.commit(notebook.stem)
+                cause = f"{error.ename}: {cause}\n\nThe traceback is in {folder.path / failed}."
+            cell = f"cell [{error.exec_count}]:\n\n{error.source}"
+            raise NotebookError(notebook, cell, error.ename, cause) from None
         except DeadKernelError:
             cause = "Python died, most likely for lack of memory."
-            message = f"{notebook.name} failed in this cell:\n\n{progress.source}\n\n{cause}"
-            raise NotebookError(message, cause) from None
-    _hide_identifiers(executed, values)
+            cell = f"this cell:\n\n{progress.code}"
+            raise NotebookError(notebook, cell, "DeadKernelError", cause) from None
+    executed.write_text(_fit_to_share(executed, saved), encoding="utf-8")
 
 
-def _hide_identifiers(executed: Path, values: dict[str, Any]) -> Path:
-    """papermill writes the parameters into the notebook, and a filter may name a person."""
-    if (saved := as_saved(values)) != values:
-        content = json.loads(executed.read_bytes())
-        content["metadata"]["papermill"]["parameters"] = saved
-        for cell in content["cells"]:
-            if "injected-parameters" in cell["metadata"].get("tags", ()):
-                cell["source"] = translate_parameters("python3", "python", saved)
-        executed.write_text(json.dumps(content, indent=1), encoding="utf-8")
-    return executed
+def _fit_to_share(executed: Path, parameters: dict[str, Any]) -> str:
+    """An executed notebook with the parameters as they may be saved, and no folder of ours."""
+    from papermill.translators import translate_parameters
+
+    folders = sorted({str(Path(__file__).parents[2]), *filter(None, sys.path)}, reverse=True)
+    installed = re.compile("|".join(re.escape(folder + os.sep) for folder in folders))
+    content = json.loads(executed.read_bytes())
+    content["metadata"]["papermill"] = {"parameters": parameters}
+    for cell in content["cells"]:
+        if "injected-parameters" in cell["metadata"].get("tags", ()):
+            cell["source"] = translate_parameters("python3", "python", parameters)
+        for output in cell.get("outputs", ()):
+            if "traceback" in output:
+                output["traceback"] = [installed.sub("", line) for line in output["traceback"]]
+    return json.dumps(content, indent=1)
+
+
+class _Notes:
+    """Passes on what a notebook writes to standard error, above the progress bar."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            tqdm.write(text.rstrip(), file=sys.stderr)
+
+    def flush(self) -> None:
+        sys.stderr.flush()
 
 
 class _Progress:
-    """A bar over a notebook's cells, beside the last line of any bar inside the running cell."""
+    """A bar over a notebook's cells, beside the last line that the running cell has printed."""
 
-    def __init__(self, name: str, n_cells: int):
-        line = "{desc:<28} {n_fmt:>2}/{total_fmt} cells {elapsed}{postfix}"
-        self.bar = tqdm(desc=name, total=n_cells, bar_format=line, miniters=0, dynamic_ncols=True)
-        if not self.bar.fp.isatty():
-            self.bar.mininterval = 30  # a log file keeps every redraw
-        self.source = ""
+    def __init__(self, notebook: Path):
+        self.bar = tqdm(
+            desc=notebook.stem,
+            total=len(json.loads(notebook.read_bytes())["cells"]) + 1,  # papermill adds one
+            bar_format="{desc:<28} {n_fmt:>2}/{total_fmt} cells {elapsed}{postfix}",
+            miniters=0,
+            mininterval=0.1 if sys.stderr.isatty() else 30,  # a log file keeps every redraw
+            dynamic_ncols=True,
+        )
+        self.notes = _Notes()
+        self.code = ""
 
     def close(self) -> None:
         self.bar.set_postfix_str("", refresh=False)
         self.bar.close()
 
     def start_cell(self, cell: Any, cell_index: int) -> None:
-        self.source = cell.source
+        self.code = cell.source
         self.bar.set_postfix_str("", refresh=False)
         self.bar.update()
 
     def write(self, text: str) -> None:
-        for note in re.findall(r"(?m)^Note: .*", text):
-            self.bar.write(note, file=self.bar.fp)
-            text = text.replace(note, "")
+        # Of a cell's own bar only the words are shown, not its blocks or its cursor moves.
         if lines := re.sub(r"\|[^|\r\n]*\||\x1b\[A", "", text).strip().splitlines():
             self.bar.set_postfix_str(lines[-1], refresh=False)
 
     def flush(self) -> None:
         self.bar.update(0)
-
-
-def _take_items(staging: Path) -> dict[str, Any]:
-    """The facts that the last notebook noted, and its items: numbered ones first, in order."""
-    files = sorted(staging.glob("items/*.json"), key=lambda f: (not f.stem[-1].isdigit(), f.stem))
-    entry = {"items": [json.loads(file.read_bytes()) for file in files]}
-    for file in staging.glob(f"items/*{FACTS}"):
-        entry |= json.loads(file.read_bytes())
-    shutil.rmtree(staging / "items", ignore_errors=True)
-    return entry

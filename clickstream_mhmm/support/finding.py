@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
-from .results_folder import RUNS, ResultsFolder, read_runs
+from .results_folder import HIDDEN, RECORD, ResultsFolder
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -44,29 +44,31 @@ def _search(path: Path) -> list[Path]:
 
 def _is_report(folder: Path) -> bool:
     """Whether a run wrote to this folder, and read none of its data from there."""
-    runs = read_runs(folder) or {}
-    inputs = [folder / one["file"] for run in runs.values() for one in run["inputs"]]
+    if not (folder / HIDDEN).is_dir() and not (folder / RECORD).is_file():
+        return False
+    runs = [run for run in ResultsFolder(folder).runs.values() if "inputs" in run]
+    inputs = [folder / one["file"] for run in runs for one in run["inputs"]]
     holds_data = any(file.exists() and file.suffix != ".toml" for file in inputs)
-    if is_report := bool(runs or any(folder.glob("failed_*.ipynb"))) and not holds_data:
+    has_failed = all(file.name.startswith((HIDDEN, "failed_")) for file in folder.iterdir())
+    if is_report := bool(runs or has_failed) and not holds_data:
         warnings.warn(f"Skipped as a folder of results: {folder}.", stacklevel=1)
     return is_report
 
 
 def _without_results(files: list[Path], searched: Path) -> list[Path]:
-    """Less the reports below the place that was searched, and any other file that a run wrote."""
+    """The files without those that a run wrote, and without reports below the place searched."""
     if all(file.name == searched.name for file in files):  # reports/*/sessions.csv asks for them
         return files
     below = {parent for file in files for parent in file.parents} - {searched, *searched.parents}
     skipped = set(filter(_is_report, below))
     for folder in below | {searched, searched.parent}:
-        names = ResultsFolder(folder).files
-        skipped |= {folder / name for name in ([*names, "earlier"] if RUNS in names else names)}
+        skipped |= {folder / name for name in ResultsFolder(folder).files}
     # A folder of nothing but results, such as each month's sessions, was meant.
     return [file for file in files if skipped.isdisjoint([file, *file.parents])] or files
 
 
 def _oldest_first(path: Path) -> tuple[str, int]:
-    """access.log.10.gz, access.log.2.gz, access.log.1, access.log."""
+    """A key that sorts access.log.10.gz, access.log.2.gz, access.log.1 and access.log so."""
     name = str(path).removesuffix(".gz")
     rotated = re.fullmatch(r"(.*)\.(\d{1,3})", name)
     return (rotated[1], -int(rotated[2])) if rotated else (name, 0)

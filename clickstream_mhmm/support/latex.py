@@ -11,7 +11,8 @@ from .frames import as_text, flattened
 
 Lines = list[str]
 
-_PAGE_LINES, _PAGE_WIDTH = 40, 96  # in small type; the width is in characters
+_PAGE_LINES = 40  # in small type
+_PAGE_WIDTH = 96  # in characters
 _CELL_WIDTH = 44
 _LABEL_WIDTH = 26
 _NARROW_LABEL = 16

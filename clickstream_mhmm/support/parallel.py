@@ -1,6 +1,5 @@
 """One way to spread work: over this machine's threads, or over an executor such as Dask's."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -9,8 +8,6 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from numba.core import config
-
-from .results_folder import STAGING_VARIABLE
 
 Result = TypeVar("Result")
 
@@ -82,8 +79,8 @@ def progress_bar(label: str, total: int | None, show: bool, unit: str) -> Any:
     # Only the kernel's own stream counts: output that a program captures must hold no bar.
     in_jupyter = type(sys.stdout).__module__.startswith("ipykernel")
     hidden = not (show and (in_jupyter or sys.stderr.isatty())) or hasattr(_thread, "cancelled")
-    # Jupyter paints stderr pink, even once it is wiped. Only the runner watches it there.
-    file = sys.stdout if in_jupyter and STAGING_VARIABLE not in os.environ else sys.stderr
+    # Jupyter paints stderr pink, even once it is wiped.
+    file = sys.stdout if in_jupyter else sys.stderr
     options: dict[str, Any] = {"delay": 2, "leave": False, "disable": hidden, "file": file}
     return tqdm(desc=label, total=total, unit=f" {unit}", **options)
 

@@ -1,23 +1,32 @@
-"""The one rule for writing results: a run replaces or removes only the files that an earlier run
-recorded and that are unchanged since, and a lock keeps a second run out."""
+"""The one way to write results: lock the folder, fill a draft, and commit it whole or not at all.
+
+The folder's record, ``run.json``, says what each run used and made, with a hash of every file. A
+run replaces or removes only the files that are recorded there and unchanged since.
+"""
 
 import hashlib
 import json
+import os
 import shutil
 import warnings
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
-from itertools import count
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any, Self, TypeAlias
 
-from .atomic import replacing
+from .notes import Refusal
 
+RECORD = "run.json"
 HIDDEN = ".clickstream-mhmm"
-RUNS = "run.json"
-# The runner names its draft here, so that a notebook's results wait until every one has passed.
-STAGING_VARIABLE = "CLICKSTREAM_MHMM_STAGING"
+# Where no notebook has run, as beside a lone CSV file, the record is just the hashes, out of sight.
+# Records of format 1 kept their hashes there too.
+_HASHES_ALONE = f"{HIDDEN}/files.json"
+_DRAFT = Path(HIDDEN, "draft")
+_FORMAT = 2
 ANALYSIS = "site_report"  # the maker of a report, whichever command or button asked for it
 ANALYSIS_FILES = ("report.html", "sessions.csv", "model.json", "settings.json")
+
+Runs: TypeAlias = dict[str, dict[str, Any]]  # by notebook: parameters, inputs, versions, items
 
 
 def sha256(*files: Path) -> str:
@@ -28,62 +37,44 @@ def sha256(*files: Path) -> str:
     return digest.hexdigest()
 
 
-def read_runs(folder: Path) -> dict[str, dict] | None:
-    """What each notebook's last good run used and made; ``None`` if this package left no record."""
-    try:
-        record = json.loads((folder / RUNS).read_bytes())
-        return record["notebooks"] if record["format"] == 1 else None
-    except (OSError, ValueError, TypeError, KeyError):
-        return None
+def outside_draft(path: str | os.PathLike[str]) -> Path:
+    """The place that a path in a draft stands for. A cache goes there, to outlive a failed run."""
+    return Path(str(Path(path)).replace(f"{_DRAFT}{os.sep}", ""))
 
 
 class ResultsFolder:
-    """A folder, with the maker and the hash of each file that a run wrote there.
+    """A folder of results. No run may replace one of its own ``inputs``.
 
-    A file whose hash is not known may have been edited, so it goes to ``earlier/`` when its place
-    is needed. That is so of release 0.1.0's results, and after a kill in the midst of writing.
+    Attributes
+    ----------
+    runs : what each notebook's last good run used and made.
+    files : the maker and the hash of each file that a run wrote, by its path within the folder.
+    draft : where results are written until they are committed.
     """
 
     def __init__(self, path: str | Path, inputs: Iterable[Path] = ()):
         self.path = Path(path).expanduser()
-        self.draft = self.path.absolute() / HIDDEN / "draft"
+        self.draft = self.path.absolute() / _DRAFT
         self._inputs = list(inputs)
-        self._ledger = self.path / HIDDEN / "files.json"
-        self._makers: dict[str, str] = {}
-        self.files = self._read()
+        self._drafted: dict[str, str] = {}
+        self._read()
 
-    def _read(self) -> dict[str, tuple[str, str | None]]:
-        try:
-            return json.loads(self._ledger.read_bytes())
-        except (OSError, ValueError):
-            runs = read_runs(self.path) or {}
-        makers = {item["name"]: name for name, run in runs.items() for item in run["items"]}
-        makers |= {name: name for name in runs}
-        for item in self.path.glob("items/*.json"):  # of notebooks that were run by hand
-            if b'"caption": ' in item.read_bytes()[:500]:
-                makers.setdefault(item.stem, "")
-        if makers:
-            makers |= {"run": "", "gallery": "", "areas": "", "monte_carlo_fits": ""}
-        if ANALYSIS in runs:
-            makers |= dict.fromkeys(["report", "sessions", "model", "areas_used"], ANALYSIS)
-        readme = self.path / "README.md"
-        if runs and readme.is_file() and readme.read_bytes().startswith(b"# Tables and figures"):
-            makers["README"] = ""
-        places = ("", "tables", "figures", "items", "executed") if makers else ()
-        return {
-            file.relative_to(self.path).as_posix(): (makers[file.stem], None)
-            for place in places
-            for file in (self.path / place).glob("*.*")
-            if file.stem in makers and not (file.suffix == ".toml" and self._is_newer(file))
+    def _read(self) -> None:
+        record = _content(self.path / RECORD)
+        if record.get("format") == _FORMAT and "files" in record:
+            files = record["files"] | {RECORD: ("", sha256(self.path / RECORD))}
+        else:
+            files = _content(self.path / _HASHES_ALONE)
+        self.runs: Runs = record.get("notebooks", {}) if RECORD in files else {}
+        # A damaged record must not lead to a file outside the folder.
+        self.files: dict[str, tuple[str, str]] = {
+            name: entry
+            for name, entry in files.items()
+            if not Path(name).anchor and ".." not in Path(name).parts
         }
 
-    def _is_newer(self, file: Path) -> bool:
-        record = self.path / RUNS
-        return not record.exists() or file.stat().st_mtime > record.stat().st_mtime
-
-    def _write(self) -> None:
-        with replacing(self._ledger) as partial:
-            partial.write_text(json.dumps(self.files, indent=1), encoding="utf-8")
+    def files_of(self, makers: Collection[str]) -> list[str]:
+        return [name for name, (maker, _) in self.files.items() if maker in makers]
 
     def is_input(self, name: str) -> bool:
         return (self.path / name).exists() and any(map((self.path / name).samefile, self._inputs))
@@ -95,107 +86,7 @@ class ResultsFolder:
             return file.exists() or file.is_symlink()
         if name not in self.files:
             return file.stat().st_size > 0
-        return self.files[name][1] not in (None, sha256(file))
-
-    def check(self, names: Iterable[str]) -> None:
-        """Refuse a run that needs the place of a user's file."""
-        for name in names:
-            why = "was changed since it was written" if name in self.files else "is your own file"
-            if self.is_input(name):
-                why = "is one of the inputs"
-            elif not self.is_users(name):
-                continue
-            remedy = "Move it, or write to another place."
-            raise ValueError(f"{self.path / name} {why}, and would be lost. {remedy}")
-
-    @contextmanager
-    def locked(self, wait: bool = False) -> Iterator[None]:
-        """Keep other runs out. Results go into ``draft``, and are dropped unless committed.
-
-        Brief writers ``wait`` for each other, so that several may share a folder.
-        """
-        from filelock import FileLock, Timeout
-
-        if self.path.is_file():
-            raise ValueError(f"{self.path} is a file. Name a folder for the results.")
-        self.draft.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            held = FileLock(self.draft.with_name("lock")).acquire(timeout=30 if wait else 0)
-        except Timeout:
-            remedy = "Wait for it, or write to another folder."
-            raise ValueError(f"Another run is writing to {self.path}. {remedy}") from None
-        with held:
-            self.files = self._read()
-            shutil.rmtree(self.draft, ignore_errors=True)  # left by a run that was killed
-            self.draft.mkdir()
-            try:
-                yield
-            finally:
-                shutil.rmtree(self.draft, ignore_errors=True)
-
-    def made_by(self, maker: str) -> None:
-        """Credit a maker with the files that are new in the draft."""
-        for file in filter(Path.is_file, self.draft.rglob("*")):
-            if (name := file.relative_to(self.draft)).parts[0] != HIDDEN:
-                self._makers.setdefault(name.as_posix(), maker)
-
-    def commit(self, redone: Collection[str] = ()) -> None:
-        """Move the draft into place, and remove what the makers ``redone`` no longer make."""
-        self.made_by("")
-        # Rules that were read from the folder stay as they are, comments and all.
-        drafted = {name: maker for name, maker in self._makers.items() if not self.is_input(name)}
-        earlier = [name for name, (maker, _) in self.files.items() if maker in redone]
-        self.remove([name for name in earlier if name not in drafted])
-        placed = {name: self.reserve(name, maker) for name, maker in drafted.items()}
-        for name, place in placed.items():
-            (self.draft / name).replace(self.path / place)
-        self.settle(placed.values())
-
-    def items_of(self, makers: Collection[str]) -> list[str]:
-        """The files of the tables and pictures that some notebooks saved here."""
-        items = (name for name in self.files if name.startswith(("tables/", "figures/", "items/")))
-        return [name for name in items if self.files[name][0] in makers]
-
-    def remove(self, names: list[str]) -> None:
-        """Remove results, except those that the user has changed."""
-        for name in filter(self._release, names):
-            (self.path / name).unlink(missing_ok=True)
-            del self.files[name]
-        self._write()
-
-    def reserve(self, name: str, maker: str) -> str:
-        """The place for a result: its own, or one beside a user's file of that name."""
-        place = Path(name)
-        while not self._release(place.as_posix()):
-            place = place.with_suffix(f".new{place.suffix}")
-        if place != Path(name):
-            warnings.warn(f"Your {self.path / name} is kept; the new one is {place}.", stacklevel=2)
-        (self.path / place).parent.mkdir(parents=True, exist_ok=True)
-        self.files[place.as_posix()] = maker, None
-        self._write()
-        return place.as_posix()
-
-    def settle(self, names: Iterable[str]) -> None:
-        """Record the content of reserved places, now that they are written."""
-        for name in names:
-            if (self.path / name).is_file():
-                self.files[name] = self.files[name][0], sha256(self.path / name)
-        self._write()
-
-    def _release(self, name: str) -> bool:
-        """Whether a run may now replace or remove what is at this place."""
-        file = self.path / name
-        is_outside = Path(name).is_absolute() or ".." in Path(name).parts  # by a damaged record
-        if self.is_input(name) or self.is_users(name) or is_outside:
-            return False
-        if file.exists() and name in self.files and self.files[name][1] is None:
-            places = (self.path / "earlier" / str(n) / name for n in count(1))
-            place = next(place for place in places if not place.exists())
-            place.parent.mkdir(parents=True, exist_ok=True)
-            file.replace(place)
-            moved = f"Results that may have been edited were moved to {self.path / 'earlier'}."
-            warnings.warn(moved, stacklevel=1)
-        return True
+        return self.files[name][1] != sha256(file)
 
     def own_rules(self, name: str) -> str | None:
         """A rules file here that the user wrote or edited, which stands in for default areas."""
@@ -203,3 +94,130 @@ class ResultsFolder:
             return None
         warnings.warn(f"The areas are those of your {self.path / name}.", stacklevel=2)
         return str(self.path / name)
+
+    def check(self, names: Iterable[str]) -> None:
+        """Refuse a run that needs the place of a user's file, or of one that is in use."""
+        for name in names:
+            file = self.path / name
+            if self._is_protected(name):
+                why = "is your own file, or one of release 0.1.0"
+                if self.is_input(name):
+                    why = "is one of the inputs"
+                elif name in self.files:
+                    why = "was changed since it was written"
+                raise Refusal(
+                    f"{file} {why}, and would be lost. Move it, or write to another place."
+                )
+            if file.exists():
+                # Windows refuses even this while a file is open, which spares a search in vain.
+                _move(file, file)
+
+    def _is_protected(self, name: str) -> bool:
+        return self.is_input(name) or self.is_users(name)
+
+    @contextmanager
+    def writing(self, wait: bool = False) -> Iterator[Self]:
+        """Keep other runs out. Results go into ``draft``, and are dropped unless committed.
+
+        Brief writers ``wait`` for each other, so that several may share a folder.
+        """
+        from filelock import FileLock, Timeout
+
+        if self.path.is_file():
+            raise Refusal(f"{self.path} is a file. Name a folder for the results.")
+        self.draft.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.draft.with_name("lock")).acquire(timeout=30 if wait else 0)
+        except Timeout:
+            raise Refusal(
+                f"Another run is writing to {self.path}. Wait for it, or write to another folder."
+            ) from None
+        with held:
+            self._read()
+            self.clear_draft()  # of a run that was killed
+            try:
+                yield self
+            finally:
+                shutil.rmtree(self.draft, ignore_errors=True)
+
+    def clear_draft(self) -> None:
+        shutil.rmtree(self.draft, ignore_errors=True)
+        self.draft.mkdir()
+        self._drafted = {}
+
+    def credit(self, maker: str) -> None:
+        """Name the maker of the files that are new in the draft."""
+        for file in filter(Path.is_file, self.draft.rglob("*")):
+            name = file.relative_to(self.draft).as_posix()
+            if not name.startswith((HIDDEN, RECORD)):
+                self._drafted.setdefault(name, maker)
+
+    def commit(
+        self, maker: str = "", runs: Runs | None = None, stale: Iterable[str] = ()
+    ) -> dict[str, str]:
+        """Move the draft into place, enter the ``runs`` in the record, and remove ``stale`` files.
+
+        ``maker`` is credited with the files that nobody else was. Returns where each file went.
+        """
+        if runs := self.runs | (runs or {}):
+            self.check([RECORD])
+        self.credit(maker)
+        # Rules that were read from the folder stay as they are, comments and all.
+        places = {name: self._place(name) for name in self._drafted if not self.is_input(name)}
+        removed = [name for name in stale if not self._is_protected(name)]
+        files = {name: self.files[name] for name in self.files.keys() - {*removed, RECORD}}
+        for name, place in places.items():
+            files[place] = self._drafted[name], sha256(self.draft / name)
+        record: dict[str, Any] = dict(sorted(files.items()))
+        record_place = _HASHES_ALONE
+        if runs:
+            record = {"format": _FORMAT, "notebooks": dict(sorted(runs.items())), "files": record}
+            record_place = RECORD
+        text = json.dumps(record, indent=1, ensure_ascii=False)
+        (self.draft / RECORD).write_text(text + "\n", encoding="utf-8")
+        # The old record leaves last and the new one comes first. So even a kill between two moves
+        # leaves the results of one run only, with a record that knows them.
+        leaving = [*removed, *places.values(), _HASHES_ALONE, record_place]
+        self._exchange(leaving, {RECORD: record_place} | places)
+        return places
+
+    def _place(self, name: str) -> str:
+        """The place for a result: its own, or one beside a user's file of that name."""
+        place = Path(name)
+        while self._is_protected(place.as_posix()):
+            place = place.with_suffix(f".new{place.suffix}")
+        if place != Path(name):
+            warnings.warn(f"Your {self.path / name} is kept; the new one is {place}.", stacklevel=2)
+        return place.as_posix()
+
+    def _exchange(self, leaving: list[str], arriving: dict[str, str]) -> None:
+        """Set some files aside, and move drafted ones to their places. A failure undoes it all."""
+        aside = self.draft.with_name("replaced")
+        moves = [(self.path / name, aside / name) for name in leaving]
+        moves += [(self.draft / name, self.path / place) for name, place in arriving.items()]
+        with ExitStack() as undo:
+            for source, target in moves:
+                if source.exists():
+                    _move(source, target)
+                    undo.callback(target.replace, source)
+            undo.pop_all()
+        shutil.rmtree(aside, ignore_errors=True)
+
+
+def _move(source: Path, target: Path) -> None:
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.replace(target)
+    except OSError as error:
+        raise Refusal(
+            f"{source.name} cannot be replaced ({error.strerror}), so no result was. If another "
+            "program has it open, close it there; or write to another place."
+        ) from error
+
+
+def _content(file: Path) -> dict[str, Any]:
+    """A JSON object, which is empty if the file is absent or holds anything else."""
+    try:
+        return {**json.loads(file.read_bytes())}
+    except (OSError, ValueError, TypeError):
+        return {}

@@ -1,7 +1,6 @@
 """Titled tables that print as text in a terminal, as HTML in Jupyter, and as LaTeX."""
 
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -27,15 +26,10 @@ class Summary:
         return "\n\n".join(["\n".join(self.lines), *tables])
 
     def _repr_html_(self) -> str:
-        tables = "".join(
-            f"<div style='max-width:100%;overflow-x:auto'><b>{escape(title)}</b>"
-            f"{table.to_html(**_SHOWN, border=0)}</div>"
-            for title, table in self.tables.items()
-        )
-        return (
-            f"<div class='tex2jax_ignore mathjax_ignore'><p>{'<br>'.join(map(escape, self.lines))}"
-            f"</p><div style='display:flex;flex-wrap:wrap;gap:1em 2em'>{tables}</div></div>"
-        )
+        from .templating import part  # only Jupyter should wait for Jinja2
+
+        tables = {title: table.to_html(**_SHOWN, border=0) for title, table in self.tables.items()}
+        return part("summary", self.lines, tables)
 
 
 class Summarised:

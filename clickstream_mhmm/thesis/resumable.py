@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..support.atomic import replacing
 from ..support.parallel import as_finished, progress_bar
-from ..support.results_folder import sha256
+from ..support.results_folder import outside_draft, sha256
 
 Rows: TypeAlias = list[dict[str, Any]]
 
@@ -34,7 +34,7 @@ def run_resumably(
     the models, and any other ``inputs``. So an edit of one of them never brings back old rows.
     The table's ``attrs["seconds"]`` is the wall-clock time of the work, over all runs that did any.
     """
-    folder = Path(cache_dir) / label.lower().replace(" ", "_")
+    folder = outside_draft(cache_dir) / label.lower().replace(" ", "_")
     code = [file for pattern in _FITTING_CODE for file in sorted(_PACKAGE.glob(pattern))]
     digest = sha256(*code, Path(__file__), Path(inspect.getfile(work)), *inputs)
     keys = [hashlib.sha256(f"{digest} {task!r}".encode()).hexdigest()[:24] for task in tasks]

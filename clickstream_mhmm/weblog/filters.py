@@ -1,19 +1,16 @@
 """The user's own filters, on any column of a log or a table."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 from urllib.parse import unquote
 
 import polars as pl
 
-from ..support.notes import Option, Refusal
+from ..support.conditions import Conditions as Conditions
+from ..support.conditions import condition_pairs
 from .areas import Areas, rules_file, wildcard
 from .logs.records import per_value
 from .tables.table import frame_table, plain_name
-
-Conditions: TypeAlias = str | Sequence[str] | Mapping[str, object] | None
 
 
 @dataclass(frozen=True)
@@ -41,30 +38,13 @@ def read_filters(keep: Conditions, drop: Conditions, areas: Areas = None) -> tup
     saved = rules_file(areas)
     kept: dict[str, list[str]] = {}
     spellings: dict[str, str] = {}
-    for column, pattern in _pairs("keep", saved.get("keep"), keep):
+    for column, pattern in condition_pairs("keep", saved.get("keep"), keep):
         kept.setdefault(spellings.setdefault(plain_name(column), column), []).append(pattern)
-    dropped = enumerate(_pairs("drop", saved.get("drop"), drop), 1)
+    dropped = enumerate(condition_pairs("drop", saved.get("drop"), drop), 1)
     return (
         *(Filter(f"keep: another {name}", True, name, tuple(kept[name])) for name in kept),
         *(Filter(f"drop {n}: by {name}", False, name, (one,)) for n, (name, one) in dropped),
     )
-
-
-def _pairs(option: str, *given: Conditions) -> Iterator[tuple[str, str]]:
-    for conditions in filter(None, given):
-        if isinstance(conditions, Mapping):
-            for column, values in conditions.items():
-                for value in values if isinstance(values, list | tuple | set) else [values]:
-                    if isinstance(value, Mapping):
-                        raise ValueError(f"Under {option}, put quotes around a dotted column name.")
-                    yield column, str(value)
-            continue
-        for condition in [conditions] if isinstance(conditions, str) else conditions:
-            if not (parts := re.fullmatch(r"(?s)([^=]+)=(.*)", str(condition))):
-                raise Refusal(
-                    "Write a filter as COLUMN=VALUE, as in ", Option(option, "path=/shop/*"), "."
-                )
-            yield parts[1].strip(), parts[2].strip()
 
 
 def filter_reasons(frame: pl.DataFrame, filters: Sequence[Filter]) -> pl.Series:

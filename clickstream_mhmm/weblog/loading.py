@@ -226,8 +226,7 @@ def _with_origin(
         options.setdefault("keep" if one.keeps else "drop", []).extend(conditions)
     paths = [] if isinstance(source, Frame) else _listed(source)
     notes = loaded.notes + (loaded.area_map.notes if loaded.area_map and arguments["areas"] else [])
-    absolute = [str(Path(path).expanduser().absolute()) for path in paths]
-    return replace(loaded, paths=absolute, options=options, notes=notes)
+    return replace(loaded, paths=list(map(os.fspath, paths)), options=options, notes=notes)
 
 
 def _listed(paths: Any) -> list[Any]:

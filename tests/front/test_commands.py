@@ -86,6 +86,35 @@ def test_sessions_asks_for_an_option_by_its_name_and_spares_its_input(tmp_path):
     assert pd.read_csv(tmp_path / "s.csv")["sequence"].tolist() == ["x > y"]
 
 
+@pytest.mark.parametrize("command", ["sessions", "analyze"])
+def test_a_column_that_reads_like_an_option_keeps_its_name(tmp_path, command):
+    (table := tmp_path / "t.csv").write_text("session,sort order=desc,my page=1,x\n1,a,b,c\n")
+    message = run(command, table, "--page", "absent", "--out", tmp_path / "out").stderr
+    assert "'sort order=desc'" in message and "'my page=1'" in message
+    (table := tmp_path / "u.csv").write_text("session,sort order=desc,page type,page name\n1,a,b,c")
+    message = run(command, table, "--out", tmp_path / "out").stderr
+    assert "--page" in message and "page=" not in message and "--order desc" not in message
+
+
+def test_a_console_in_a_legacy_code_page_shows_what_it_can(tmp_path):
+    (table := tmp_path / "t.csv").write_text("session,page,user_id\n1,a,b\n", "utf-8")
+    words = ["sessions", str(table), "--out", str(tmp_path / "Łódź.csv")]
+    result = CliRunner(charset="cp1252").invoke(app, words)
+    assert result.exit_code == 0 and r"\u0141ód\u017a.csv" in result.stdout
+
+
+def test_a_size_can_be_asked_for_and_no_folder_is_saved_unless_typed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_log(tmp_path / "a.log", 90)
+    result = run("analyze", "a.log", "--clusters", 3, "--family", "chain", "--out", "out")
+    assert result.exit_code == 0, result.output
+    model = load_model("out/model.json")
+    assert model.n_clusters == 3 and not model.hidden
+    for file in (path for path in (tmp_path / "out").rglob("*") if path.is_file()):
+        text = file.read_text("utf-8")
+        assert tmp_path.name not in text and 'site_report.ipynb",' not in text, file
+
+
 def test_a_timeout_counts_only_if_it_is_given(tmp_path):
     log, table = write_log(tmp_path / "a.log", 1), tmp_path / "s.csv"
     assert "Wrote 30 sessions" in run("sessions", log, "--timeout", 0, "--out", table).output

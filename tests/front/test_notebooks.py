@@ -8,7 +8,7 @@ import pytest
 from clickstream_mhmm.notebook.parameters import defaults, numbered_notebooks, plan
 from clickstream_mhmm.notebook.runner import run_notebooks
 from clickstream_mhmm.support.bundled import bundled
-from clickstream_mhmm.support.results_folder import read_runs
+from clickstream_mhmm.support.results_folder import ResultsFolder
 
 NOTEBOOKS = sorted(bundled("notebooks").glob("*.ipynb"))
 every_notebook = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
@@ -46,7 +46,7 @@ def test_it_runs_with_its_solutions_and_makes_its_items(notebook, out, tmp_path,
 
     run_notebooks(plan([copy], "tiny", {}), out)
 
-    items = read_runs(out)[notebook.stem]["items"]
+    items = ResultsFolder(out).runs[notebook.stem]["items"]
     numbered = {
         item["name"] for item in items if re.fullmatch(r"(table|figure)_[\d_]+", item["name"])
     }
@@ -58,7 +58,7 @@ def test_it_runs_with_its_solutions_and_makes_its_items(notebook, out, tmp_path,
         if item["kind"] == "table":
             assert "continued" not in (out / f"tables/{item['name']}.tex").read_text("utf-8")
         assert len(files) == (1 if item["kind"] == "data" else 2)
-    for claim in read_runs(out)[notebook.stem].get("claims", ()):
+    for claim in ResultsFolder(out).runs[notebook.stem].get("claims", ()):
         assert claim["see"] in [item["name"] for item in items]
 
 
@@ -70,7 +70,8 @@ def test_a_rerun_by_hand_leaves_no_picture_of_the_earlier_model(tmp_path):
         papermill.execute_notebook(notebook, None, parameters, progress_bar=False)
         drawn = [n for n in range(17, 21) if list(tmp_path.glob(f"figures/figure_5_{n}.*"))]
         assert drawn == numbers
-    item = json.loads((tmp_path / "items/figure_5_21.json").read_bytes())
+    items = ResultsFolder(tmp_path).runs[notebook.stem]["items"]
+    (item,) = (item for item in items if item["name"] == "figure_5_21")
     assert "(3, 2, 4), imposed" in item["caption"] and "reduced size (2%)" in item["source"]
 
 

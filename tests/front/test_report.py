@@ -10,7 +10,7 @@ import pytest
 import clickstream_mhmm as cm
 from clickstream_mhmm.models.fit import reliability
 from clickstream_mhmm.notebook import Analysis, sessions_to_fit
-from clickstream_mhmm.notebook.site import report
+from clickstream_mhmm.notebook.site import charts
 from clickstream_mhmm.weblog.loading import Loaded
 
 AGENT = "Mozilla/5.0 (X11; Linux x86_64; rv:{0}.0) Gecko/20100101 Firefox/{0}.0"
@@ -171,12 +171,12 @@ def test_a_model_of_leaving_sees_the_one_click_visits():
     assert "not be completed" not in analysis.report
 
 
-def test_a_failed_section_costs_nothing_else(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(report, "heatmap", lambda _: 1 / 0)
-    analysed(TABLE).save(tmp_path)
+def test_a_failed_section_costs_nothing_else(tmp_path, monkeypatch):
+    monkeypatch.setattr(charts, "next_clicks", lambda *_: 1 / 0)
+    with pytest.warns(UserWarning, match="could not be completed"):
+        analysed(TABLE).save(tmp_path)
     text = text_of((tmp_path / "report.html").read_text("utf-8"))
     assert text.count("could not be completed: division by zero") == 1 and "cleaned away" in text
-    assert "could not be completed" in capsys.readouterr().err
     assert cm.load_model(tmp_path / "model.json").n_clusters == 2
 
 
@@ -203,7 +203,7 @@ def test_an_outsize_agent_and_visitor_can_be_dropped_as_the_report_says(tmp_path
     text = text_of(Analysis(data, cm.fit_mmm(data.sessions, 1)).report)
     assert f"made {50 / 347:.0%} of all clicks" in text and f"made {90 / 347:.0%} of all" in text
     assert "203.0.113" not in text
-    number, condition = re.search(r"number (\d+),.*drop[ =]'(agent=.*?)'", text).groups()
+    number, condition = re.search(r"number (\d+),.*--drop '(agent=.*?)'", text).groups()
     known = cm.load_sessions(log, identifiers=True).table.set_index("visitor")["client"]
     rest = cm.load_sessions(log, drop=[condition, f"client={known[int(number)]}"])
     assert len(rest.sessions) == 69 and not rest.outsize

@@ -25,8 +25,9 @@ import sys
 from pathlib import Path
 import pandas as pd
 from clickstream_mhmm.notebook import Outputs
+from clickstream_mhmm.support.results_folder import outside_draft
 
-cache = Path(out_dir) / "cache"
+cache = outside_draft(Path(out_dir) / "cache")
 cache.mkdir(exist_ok=True)
 (cache / f"{NAME}-{len(list(cache.glob(NAME + '*')))}").touch()
 frame = pd.DataFrame({"seed": [seed], "label": [repr(label)], "python": [sys.executable]})
@@ -67,9 +68,24 @@ def test_a_failed_run_names_the_cell_and_keeps_earlier_output_and_the_cache(repr
     assert result.exit_code == 1
     for words in ("02_second.ipynb", "cell [4]", "raise KeyError", "KeyError: 'no such area'"):
         assert words in result.stderr
-    (out / "failed_02_second.ipynb").unlink()
-    assert contents(out) == before
+    after = contents(out)
+    traceback = after.pop(out / "failed_02_second.ipynb").decode()
+    assert "no such area" in traceback and str(tmp_path) not in traceback
+    records = [json.loads(files.pop(out / "run.json")) for files in (before, after)]
+    assert records[0]["notebooks"] == records[1]["notebooks"] and after == before
     assert sorted(p.name for p in out.glob("cache/02*")) == ["02_second-0", "02_second-1"]
+    assert reproduce("--out", "a {b}").exit_code == 0 and not list(out.glob("failed*"))
+
+
+def test_a_refusal_names_the_parameter_and_writes_nothing(reproduce, tmp_path):
+    notebook = nbformat.read(path := tmp_path / "notebooks/01_first.ipynb", as_version=4)
+    notebook.cells[1].source += """
+from clickstream_mhmm.support.notes import Option, Refusal
+raise Refusal("Not 'a page=b'. Give ", Option("page", "x y"), ".")
+"""
+    nbformat.write(notebook, path)
+    assert "Error: Not 'a page=b'. Give -p page_column 'x y'.\n" in reproduce().stderr
+    assert not contents(tmp_path / "results")
 
 
 def test_runs_of_single_notebooks_add_up_and_publish_without_paths(reproduce, tmp_path):

@@ -87,6 +87,7 @@ def test_the_advice_on_a_table_can_be_followed(bench, tmp_path):
     (table := tmp_path / "t.csv").write_text("\n".join(["session,page type,page name", *rows]))
     bench.logs.value = str(table)
     assert "page name" in bench.status.value and bench.logs.value == ""
+    assert "“Page column”" in bench.status.value and "page=" not in bench.status.value
     bench.page_column.value = "page name"
     assert bench.logs.value == str(table) and bench.site.sessions.symbols == ("x", "y")
     bench.logs.value = ""

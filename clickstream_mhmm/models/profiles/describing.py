@@ -56,32 +56,41 @@ class Profile:
     channels: dict[str, pd.Series]
 
     def _repr_markdown_(self) -> str:
+        facts = (
+            f"- **{plain(label)}:** {plain(words)}." for label, words in self.all_lines.items()
+        )
         heading = f"### Cluster {self.cluster}: {plain(self.name)}"
+        return f"{heading}\n\n{plain(self.sentence)}\n\n" + "\n".join(facts)
+
+    @property
+    def all_lines(self) -> dict[str, str]:
+        """The ``lines``, with the size and the areas that a report shows as figures instead."""
         if not self.share:
-            return f"{heading}\n\nNo session belongs here."
-        size = f"{self.share:.0%} of the sessions, {self.mean_clicks:.1f} clicks on average"
+            return {}
+        size = f"{percent(self.share)} of the sessions, {self.mean_clicks:.1f} clicks on average"
         if self.single > 0:
-            size += f"; {self.single:.0%} stop at one click"
+            size += f"; {percent(self.single)} stop at one click"
         lines = {"Size": size, "They view": top_shares(self.areas, " of their clicks")}
-        lines |= {**self.lines, "They leave from": top_shares(self.exits)}
-        return f"{heading}\n\n{self.sentence}\n\n{bullets(lines)}"
+        return lines | self.lines | {"They leave from": top_shares(self.exits)}
 
     @property
     def sentence(self) -> str:
-        """What sets it apart, in Markdown."""
+        """What sets it apart."""
+        if not self.share:
+            return "No session belongs here."
         if not self.contrasts:
             return (
                 "No habit clearly sets it apart, or it is too small to tell."
                 if self.share < 1
                 else ""
             )
-        first, *more = (plain(contrast) for contrast in self.contrasts)
+        first, *more = map(str, self.contrasts)
         also = f" Also, {'; '.join(more)}." if more else ""
         return f"Of these sessions, {first} in the other profiles.{also}"
 
     @property
     def lines(self) -> dict[str, str]:
-        """Further facts by their heading, in Markdown."""
+        """Further facts by their heading."""
         typical = "Typical paths, from two clicks up" if self.single else "Typical paths"
         lines = {"They arrive at": top_shares(self.entries), typical: top_paths(self.paths)}
         if self.back is not None and self.back >= 0.005:
@@ -95,7 +104,7 @@ class Profile:
                 f"typically {median}; half of the stays last {lower} to {upper}"
             )
         for name, shares in self.channels.items():
-            lines[f"Their {plain(name)}"] = top_shares(shares, of_areas=False)
+            lines[f"Their {name}"] = top_shares(shares, of_areas=False)
         if self.traits is not None:
             lines["Who they are"] = who_they_are(self.traits)
         if self.share < 0.995:
@@ -105,10 +114,6 @@ class Profile:
                 else f"about {self.certainty:.0%} of the sessions placed here should belong here"
             )
         return lines
-
-
-def bullets(lines: dict[str, str]) -> str:
-    return "\n".join(f"- **{label}:** {words}." for label, words in lines.items())
 
 
 def describe_profiles(
@@ -129,9 +134,8 @@ def profiles_of(
     placed = sessions.weights_in(np.eye(model.n_clusters)[posterior.argmax(axis=1)])
     weights = placed if assigned else sessions.weights_in(posterior)
     areas = _click_shares(sessions, weights)
-    labels = pd.Categorical.from_codes(sessions.codes, pd.Index(sessions.symbols))
-    entries = _shares_by_cluster(labels[sessions.offsets[:-1]], weights)
-    exits = _shares_by_cluster(labels[sessions.offsets[1:] - 1], weights)
+    entries = shares_at(sessions, sessions.offsets[:-1], weights)
+    exits = shares_at(sessions, sessions.offsets[1:] - 1, weights)
     paths = common_paths(sessions, weights * (sessions.lengths > 1)[:, None])
     channels = {name: _click_shares(sessions.channel(name), weights) for name in model.channels}
     traits = visitor_traits(sessions, weights, covariates)
@@ -199,6 +203,12 @@ def _click_shares(sessions: Sequences, weights: Array) -> pd.DataFrame:
     shape = len(sessions.symbols), len(sessions)
     totals = tally(sessions.codes, sessions.session_of_click, shape) @ weights
     return _shares_by_cluster(pd.Index(sessions.symbols, dtype=object), totals)
+
+
+def shares_at(sessions: Sequences, clicks: NDArray[Any], weights: Array) -> pd.DataFrame:
+    """The areas' shares of one click from each session, in each group of (n, groups) weights."""
+    labels = pd.Categorical.from_codes(sessions.codes[clicks], pd.Index(sessions.symbols))
+    return _shares_by_cluster(labels, weights)
 
 
 def stay_quartiles(stays: Array | None, weights: Array) -> pd.Series | None:
@@ -274,7 +284,7 @@ def visitor_traits(sessions: Sequences, weights: Array, names: Iterable[str]) ->
 
 
 def visitor_findings(sessions: Sequences, covariates: Iterable[str], most: int = 5) -> list[str]:
-    """In Markdown, the covariate levels that most surely seek or avoid an area."""
+    """Sentences on the covariate levels that most surely seek or avoid an area."""
     found = []
     for name in covariates:
         codes, levels = pd.factorize(sessions.levels(name))
@@ -286,8 +296,7 @@ def visitor_findings(sessions: Sequences, covariates: Iterable[str], most: int =
         ]:
             who = f"Of the {counted(habits.sizes[k], 'session')} {_trait(name, levels[k])}"
             found += [
-                (one.standard_errors, f"{who}, {plain(one)} of the others.")
-                for one in habits.apart(k)[:1]
+                (one.standard_errors, f"{who}, {one} of the others.") for one in habits.apart(k)[:1]
             ]
     return [sentence for _, sentence in sorted(found, reverse=True)[:most]]
 
@@ -303,19 +312,19 @@ def who_they_are(traits: pd.DataFrame) -> str:
 
 def _trait(name: str, level: Any) -> str:
     if level == "Unknown":
-        return f"with no known {plain(name)}"
+        return f"with no known {name}"
     lead_in = _LEAD_INS.get(name) if isinstance(level, str) and not level.isdigit() else None
-    return f"{lead_in or f'with {plain(name)}'} {plain(level)}"
+    return f"{lead_in or f'with {name}'} {level}"
 
 
 def top_shares(shares: pd.Series, unit: str = "", of_areas: bool = True) -> str:
-    top = shares.head(max(1, min(3, (shares >= _NOTABLE).sum())))
+    top = shares.nlargest(max(1, min(3, (shares >= _NOTABLE).sum())))
     return in_words(
-        f"{plain(area_name(label) if of_areas else label)} ({percent(share)}{'' if i else unit})"
+        f"{area_name(label) if of_areas else label} ({percent(share)}{'' if i else unit})"
         for i, (label, share) in enumerate(top.items())
     )
 
 
 def top_paths(paths: pd.Series) -> str:
-    words = (f"{plain(path)} ({percent(share)})" for path, share in paths.items())
+    words = (f"{path} ({percent(share)})" for path, share in paths.items())
     return "; ".join(words) or "none stands out"

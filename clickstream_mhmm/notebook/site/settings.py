@@ -1,5 +1,6 @@
 """settings.json: how an analysis read its data and what it found, for ``score`` and for Open."""
 
+import glob
 import json
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -9,10 +10,11 @@ import pandas as pd
 from ...models.fit.results import Fit
 from ...models.placement import Placement
 from ...sequences import Symbol
-from ...weblog.filters import Conditions
+from ...support.conditions import Conditions, condition_pairs
+from ...support.notes import Option, Refusal
 from ...weblog.loading import Loaded
-from ..record import NOT_SAVED, conditions, without_identifiers
-from .charts import start_times
+from ..record import NOT_SAVED, without_identifiers
+from .charts import days
 
 SETTINGS = "settings.json"
 
@@ -31,10 +33,8 @@ def clicks_of(data: Loaded) -> dict[str, float]:
 
 def period(data: Loaded) -> str:
     """The input by name, with the dates that it covers."""
-    if (starts := start_times(data.sessions)) is None:
-        return data.source
-    days = dict.fromkeys(f"{time.day} {time:%B %Y}" for time in (starts.min(), starts.max()))
-    return f"{data.source} ({' to '.join(days)})"
+    dates = " to ".join(days(data.sessions))
+    return f"{data.source} ({dates})" if dates else data.source
 
 
 class Settings(NamedTuple):
@@ -98,19 +98,29 @@ class Settings(NamedTuple):
             "folder that analyze wrote. One from release 0.1.0 needs analyze once more."
         )
 
+    def log_paths(self, folder: Path) -> list[str]:
+        """Where the input is now. It was saved as typed, most likely in a folder above this one."""
+
+        def found(path: str) -> str:
+            starts = (start for start in folder.parents if glob.glob(path, root_dir=start))  # noqa: PTH207
+            return str(next(starts, Path()) / path)
+
+        return list(map(found, self.logs))
+
     def reading_with(self, keep: Conditions, drop: Conditions) -> dict[str, Any]:
         """The saved options with further filters. One that was not saved must be among them."""
         reading = dict(self.reading)
         for option, given in ("keep", keep), ("drop", drop):
-            saved = conditions(self.reading.get(option))
-            again = conditions(given)
-            columns = {one.partition("=")[0].strip() for one in again}
-            for column, _, value in (one.partition("=") for one in saved):
-                if value == NOT_SAVED and column not in columns:
-                    raise ValueError(
+            pairs = dict.fromkeys(condition_pairs(option, self.reading.get(option), given))
+            known = [(column, value) for column, value in pairs if value != NOT_SAVED]
+            given_again = dict(condition_pairs(option, given))
+            for column, value in pairs:
+                if value == NOT_SAVED and column not in given_again:
+                    raise Refusal(
                         f"The analysis filtered rows by {column}. Its values may name people, so "
-                        f"they were not saved. Give them again, as {option}='{column}=…'."
+                        "they were not saved. Give them again, as ",
+                        Option(option, f"{column}=…"),
+                        ".",
                     )
-            kept = [one for one in saved if not one.endswith(NOT_SAVED)]
-            reading[option] = list(dict.fromkeys(kept + again))
+            reading[option] = [f"{column}={value}" for column, value in known]
         return reading

@@ -2,6 +2,7 @@
 
 import io
 import math
+import shlex
 import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
@@ -18,27 +19,28 @@ from ... import plots
 from ...models import Fit, load_model
 from ...models.criteria import CRITERIA
 from ...models.fit.selection import DEFAULT_CRITERION
-from ...models.fit.verdict import in_plain_words
 from ...models.mixture.model import Mixture
 from ...models.placement import MIN_CLICKS
-from ...support.escaping import plain, plain_html
 from ...support.finding import find_files
+from ...support.notes import Option, worded
 from ...support.results_folder import ResultsFolder
-from ...support.words import counted
 from ...weblog.areas import NO_MATCH
 from ...weblog.loading import Loaded, load_sessions
 from ...weblog.sessions import DEFAULT_TIMEOUT
 from ..data import load_data
-from ..markup import figure_html, prose, table_html
+from ..markup import figure_html, table_html
 from .analysis import Analysis, sessions_to_fit
-from .report_checks import preparation
+from .pages import macros
 from .settings import Settings, clicks_of
 from .trials import Trials, options_text, parse_options, size_text
 
 FAMILIES = ["chain", "chain with Back", "hidden", "hidden with Back"]
-COMPILING = "Compiling and fitting… The first fit after installing can take a minute."
+_VIEWS = macros("workbench.html")
 # The name of each column's control, and the argument of ``load_sessions`` that it gives.
 _COLUMNS = {f"{name}_column": name for name in ("page", "session", "user", "time", "order")}
+# The label of the control for each argument that has one.
+_LABELS = {name: f"{name.title()} column" for name in _COLUMNS.values()}
+_LABELS |= {"areas": "Area rules", "timeout": "Timeout (s)", "identifiers": "With my own ids"}
 _READING = {"areas": "", "timeout": 600.0, "more": ""} | dict.fromkeys(_COLUMNS, "")
 _PANELS = [
     ["logs", "areas", "timeout", "min_clicks", "max_clicks", "goal"],
@@ -72,7 +74,7 @@ class Workbench:
         cache_dir: str | Path | None = None,
         scheduler: str | None = None,
     ):
-        notice = get_ipython() and display(HTML(f"<b>{COMPILING}</b>"), display_id=True)
+        notice = get_ipython() and display(HTML(_VIEWS.compiling()), display_id=True)
         self._standin: Values = {"scale": scale, "seed": seed, "cache_dir": cache_dir}
         self._seed = seed
         self._scheduler = scheduler
@@ -81,7 +83,6 @@ class Workbench:
         self._trials: dict[str, Trials] = {}
         self._retry: tuple[str, Callable[[Values], str | None]] | None = None
         self._own_folders: set[Path] = set()
-        self._summary = "Nothing is fitted yet. Name your data, or press Search."
         self._make_controls()
         self._applied = {n: getattr(self, n).value for panel in _PANELS for n in panel}
         self._run(partial(self._change, {"logs": str(logs), "areas": str(areas)}))
@@ -97,13 +98,15 @@ class Workbench:
         text = partial(control, widgets.Text)
         whole = partial(control, widgets.IntText)
         self.logs = text("Logs or table", placeholder="the stand-in")
-        self.areas = text("Area rules", placeholder="automatic")
-        self.timeout = control(widgets.FloatText, "Timeout (s)", value=DEFAULT_TIMEOUT, step=60)
+        self.areas = text(_LABELS["areas"], placeholder="automatic")
+        self.timeout = control(
+            widgets.FloatText, _LABELS["timeout"], value=DEFAULT_TIMEOUT, step=60
+        )
         self.min_clicks = whole("Fewest clicks", value=MIN_CLICKS)
         self.max_clicks = whole("Most (0: any)")
         self.goal = control(widgets.Dropdown, "Goal", options=[""])
         for name, argument in _COLUMNS.items():
-            setattr(self, name, text(f"{argument.title()} column", placeholder="by its name"))
+            setattr(self, name, text(_LABELS[argument], placeholder="by its name"))
         self.more = text("More options", placeholder="categorical=country")
         self.family = control(widgets.Dropdown, "Family", options=FAMILIES)
         self.size = text("Size", placeholder="3, or states: 3 2 4")
@@ -114,14 +117,18 @@ class Workbench:
         self.exits = control(widgets.Checkbox, "Leaving")
         self.folder = text("Folder", value="report")
         self.identifiers = widgets.Checkbox(
-            description="With my own ids", indent=False, layout={"width": "12em"}
+            description=_LABELS["identifiers"], indent=False, layout={"width": "12em"}
         )
         self.session = control(widgets.IntSlider, "Session", max=0)
-        self.status, self.ranking, self.profiles = (widgets.HTML() for _ in range(3))
-        self.graphs, self.posterior, self.cleaning = (widgets.HTML() for _ in range(3))
-        self.search, self.save, self.open = (
-            widgets.Button(description=name) for name in ("Search", "Save", "Open")
-        )
+        self.status = widgets.HTML()
+        self.ranking = widgets.HTML()
+        self.profiles = widgets.HTML()
+        self.graphs = widgets.HTML()
+        self.posterior = widgets.HTML()
+        self.cleaning = widgets.HTML()
+        self.search = widgets.Button(description="Search")
+        self.save = widgets.Button(description="Save")
+        self.open = widgets.Button(description="Open")
         for name in (name for panel in _PANELS for name in panel):
             getattr(self, name).observe(partial(self._on_change, name), "value")
         self.session.observe(partial(self._run, self._show_session), "value")
@@ -155,23 +162,24 @@ class Workbench:
         if self._is_working:  # the change of a control was our own
             return
         self._is_working = True
-        self.status.value = "<b>Working…</b>"
-        said = []
+        self.status.value = _VIEWS.working()
+        said: list[object] = []
         try:
             with redirect_stdout(_Progress(self.status)), warnings.catch_warnings(record=True) as w:
                 said = [action(), *(one.message for one in w)]
         except KeyboardInterrupt:
             said = ["Stopped, and nothing changed."]
         except (ValueError, OSError) as error:
-            said = [f"Nothing changed: {error}"]
+            said = [f"Nothing changed: {_in_controls(error)}"]
             said += [self._retry[0]] if self._retry else []
         except Exception as error:
             said = [f"That failed, and nothing changed. {type(error).__name__}: {error}"]
             raise
         finally:
             self._set_controls()
-            lines = [f"<b>{plain_html(one)}</b>" for one in dict.fromkeys(said) if one]
-            self.status.value = "<br>".join([*lines, self._summary])
+            shown = self.fit and self.analysis
+            words = [_in_controls(one) for one in said if one]
+            self.status.value = _VIEWS.status(words, shown, self._applied["criterion"])
             self._is_working = False
 
     def _set_controls(self) -> None:
@@ -225,13 +233,13 @@ class Workbench:
         columns = ["family", "n_states", "n_clusters", "log_likelihood", "df", *CRITERIA]
         views = {
             self.graphs: figure_html(plots.state_graphs(analysis.model), "States"),
-            self.profiles: _profiles_html(analysis),
+            self.profiles: _VIEWS.profiles(analysis),
             self.ranking: table_html(choice.table[columns].reset_index(drop=True), max_rows=15),
-            self.cleaning: prose(plain(" ".join(site.outsize)))
-            + "".join(preparation(site, site.area_map)),
+            self.cleaning: _VIEWS.cleaning(
+                analysis, map(_in_controls, [*site.outsize, *site.notes])
+            ),
             self.posterior: _posterior_html(analysis, self.session.value),
         }
-        self._summary = _summary(analysis, values["criterion"])
         values |= {"family": fit.model.family.name, "size": size_text(fit.model), "goal": goal}
         self._applied = values
         self.tried = trials.fits
@@ -307,7 +315,7 @@ class Workbench:
         if reading.pop("areas") != "path":
             rules = str(folder / "areas_used.toml")
         change: Values = {
-            "logs": "; ".join(saved.logs),
+            "logs": "; ".join(saved.log_paths(folder)),
             "areas": rules or "",
             "goal": str(saved.goal or ""),
         }
@@ -336,7 +344,7 @@ class _Progress(io.StringIO):
 
     def write(self, text: str) -> int:
         if text.strip():
-            self.status.value = f"<b>Working…</b> {plain_html(text.strip())}"
+            self.status.value = _VIEWS.working(text.strip())
         return len(text)
 
 
@@ -351,31 +359,17 @@ def _size_in(family: str, fit: Fit) -> str:
     return str(fit.model.n_clusters) if fit.model.hidden else "2 " * fit.model.n_clusters
 
 
-def _summary(analysis: Analysis, criterion: str) -> str:
-    site = analysis.data
-    fit = analysis.fit
-    sessions = analysis.data.sessions
-    n = sessions.weights.sum()
-    n_fitted = fit.sessions.weights.sum()
-    data = f"{plain_html(site.source)}: {n_fitted:,.0f} of {counted(n, 'session')} are fitted"
-    data += f"; {n - n_fitted:,.0f} are too short or too long" if n_fitted < n else ""
-    if site.funnel is not None:
-        removed = site.funnel["removed"].sum()
-        read = site.funnel["left"].iloc[0]
-        data += f". {removed:,} of {counted(read, 'line')} were left out: see Cleaning"
-    return (
-        f"{data}.<br>{in_plain_words(fit.model)} · log-likelihood {fit.log_likelihood:,.1f}"
-        f" · {criterion} {fit.criteria[criterion]:,.1f}"
-        + ("" if fit.converged else " · not converged")
-    )
+def _as_control(option: Option) -> str:
+    """An option by the name of its control, or as it is typed under More options."""
+    value = "" if option.value is None else shlex.quote(str(option.value))
+    if option.name not in _LABELS:
+        return f"{option.name}={value} under “More options”"
+    label = f"“{_LABELS[option.name]}”"
+    return label if option.value in (None, True) else f"{option.value!r} under {label}"
 
 
-def _profiles_html(analysis: Analysis) -> str:
-    text = prose("\n\n".join(profile._repr_markdown_() for profile in analysis.profiles))
-    if analysis.goal is None:
-        return text
-    rates = table_html(analysis.placement.goal_rates(analysis.goal))
-    return prose(f"### Reaching {plain(analysis.goal)}") + rates + text
+def _in_controls(message: object) -> str:
+    return worded(message, _as_control)
 
 
 def _posterior_html(analysis: Analysis, position: int) -> str:
