@@ -68,7 +68,13 @@ class Starts:
 
 
 class BatchEM(Packing):
-    """EM for one structure on one corpus."""
+    """EM for one structure on one corpus.
+
+    A start follows the ``WEIGHTING`` among its numbers, which picks a row of ``pseudocounts`` and
+    of ``shares``: (weightings, cases) multiples of the corpus's weights. By default there is one.
+    """
+
+    shares = np.ones((1, 1))
 
     @cached_property
     def work_per_step(self) -> int:
@@ -80,7 +86,9 @@ class BatchEM(Packing):
         work += len(self.corpus.tokens.terms) * sum(structure) * 2
         return work + (self.size - self.n_probabilities) ** 3 // 10
 
-    def advance(self, starts: Starts, rows: NDArray[Any], options: em.RunOptions) -> Buffers:
+    def advance(
+        self, starts: Starts, rows: NDArray[Any], options: em.RunOptions, with_scores: bool = False
+    ) -> Buffers:
         """Run the kernel on up to WIDTH of the starts, in place."""
         corpus = self.corpus
         n_clusters = len(self.structure)
@@ -92,16 +100,22 @@ class BatchEM(Packing):
             zeros(n_clusters, widest),
             zeros(n_clusters, widest),
             zeros(most * widest),
-            zeros((most + 2) ** 2 + 3 * n_clusters),
+            zeros((most + 5) ** 2 + 3 * n_clusters),
             zeros(n_patterns, n_clusters),
             zeros(n_patterns, n_clusters),
             zeros(1),
             zeros(2, self.places.tables[-1]),
+            zeros(self.n_probabilities),
+            zeros(self.shares.shape[1]),
+            zeros(len(corpus.forest.case_weight) * with_scores, 2),
         )
         spare = max(self.size, (self.size - self.n_probabilities + 1) ** 2)
         lanes = np.resize(rows, WIDTH)
         vectors = zeros(em.N_VECTORS, self.size)
         numbers = starts.numbers[lanes].T.copy()
+        weightings = numbers[em.WEIGHTING].astype(int)
+        work.pseudocounts[:] = self.pseudocounts[weightings].T
+        work.shares[:] = self.shares[weightings].T
         vectors[:] = starts.vectors[lanes].transpose(1, 2, 0)
         scratch = zeros(2 + 2 * self.size + spare)
         em.advance(

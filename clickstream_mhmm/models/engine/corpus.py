@@ -89,6 +89,7 @@ class Corpus:
             np.bincount(pattern, weights, len(matrix)).astype(float),
             matrix.shape[1],
             float(weights.sum()),
+            float(abs(matrix).sum(axis=1).max()),
         )
 
     def _forest(self) -> Forest:

@@ -59,23 +59,21 @@ class Packing:
             *vector.shape[:-1], len(self.structure), -1
         )
 
-    def _table_rows(self) -> tuple[NDArray[np.int64], Array]:
-        """For each row of a table: the first of those that it sums to 1 with; its pseudocount."""
+    @cached_property
+    def pseudocounts(self) -> Array:
+        """(weightings, probabilities) what the prior adds to each expected count."""
         tokens = self.corpus.tokens
         prior = self.prior
-        leader = np.zeros(tokens.one, np.int64)
-        pseudocounts = np.zeros(tokens.one)
-        for part in tokens.pages, tokens.back, *tokens.extras:
-            leader[part.rows] = np.arange(tokens.one)[part.rows][:: part.width].repeat(part.width)
+        table = np.zeros(tokens.one)
         for part in tokens.pages, *tokens.extras[: -1 if tokens.stays.groups else None]:
-            pseudocounts[part.rows] = prior.emission - 1
+            table[part.rows] = prior.emission - 1
+        cluster = Cluster(np.array(prior.initial - 1), np.array(prior.transition - 1), table)
         if not self.corpus.family.hidden:
-            steps = tokens.step_row
-            leader[steps] = steps.min(axis=1, keepdims=True)
-            pseudocounts[steps[:-1]] = prior.transition - 1
-            pseudocounts[steps[-1]] = prior.initial - 1
-            pseudocounts[tokens.pages.rows] *= np.bincount(steps.ravel())
-        return leader, pseudocounts
+            steps = np.full(tokens.step_row.shape, cluster.transition)
+            steps[-1] = cluster.initial
+            table[tokens.pages.rows] = np.bincount(tokens.step_row.ravel(), steps.ravel())
+            cluster = Cluster(np.zeros(1), np.zeros(1), table)
+        return self.join([cluster] * len(self.structure))[None, : self.n_probabilities]
 
     @cached_property
     def places(self) -> em.ParameterMap:
@@ -84,11 +82,9 @@ class Packing:
         unit = self.corpus.family.stay_unit
         # A row of probabilities is numbered by its first entry.
         rows = np.arange(size, dtype=np.uint32)
-        pseudocounts = np.zeros(size)
-        (leader, in_table) = self._table_rows()
         backs = []
         stays = []
-        for row, extra in zip(self.split(rows), self.split(pseudocounts), strict=True):
+        for row in self.split(rows):
             if tokens.back.groups:
                 backs.append(row.emission[0, tokens.back.first])
             if unit:
@@ -97,12 +93,8 @@ class Packing:
                 stays += [(*at, len(shapes)) for at in zip(shapes.flat, chances.flat, strict=True)]
             row.initial[:] = row.initial[0]
             row.transition[:] = row.transition[:, :1]
-            row.emission[:] = row.emission[:, leader]
+            row.emission[:] = row.emission[:, tokens.row_starts]
             row.emission[:, tokens.stays.rows] = size
-            extra.emission[:] = in_table
-            if self.corpus.family.hidden:
-                extra.initial[:] = self.prior.initial - 1
-                extra.transition[:] = self.prior.transition - 1
         stay_places = np.array(stays, np.int64).reshape(-1, 3)
         floors = np.full(size, FLOOR)
         floors[stay_places[:, 0] + SPREAD * stay_places[:, 2]] = LEAST_SPREAD
@@ -110,7 +102,6 @@ class Packing:
             np.array(self.structure),
             self.blocks,
             rows,
-            pseudocounts,
             floors,
             np.cumsum([0, *(s * (1 + s + tokens.n_rows) for s in self.structure)]),
             tokens.terms,

@@ -11,6 +11,7 @@ are parameters, the next is all ones, and the rest are computed from earlier one
 In a chain, a run of missing clicks is a sum over the pages that they could have been.
 """
 
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -106,6 +107,16 @@ class Tokens:
         self.terms = np.concatenate(self._terms)
         self.shares = _shares(sessions, leaves, self.one)
         del self._seen, self._terms
+
+    @cached_property
+    def row_starts(self) -> Rows:
+        """(one,) for each parameter, the first of those that it sums to 1 with."""
+        starts = np.zeros(self.one, np.int64)
+        for part in self.pages, self.back, *self.extras:
+            starts[part.rows] = np.arange(self.one)[part.rows][:: part.width].repeat(part.width)
+        if hasattr(self, "step_row"):
+            starts[self.step_row] = self.step_row.min(axis=1, keepdims=True)
+        return starts
 
     def _part(self, groups: int, width: int) -> Part:
         part = Part(self.n_rows, groups, int(width))

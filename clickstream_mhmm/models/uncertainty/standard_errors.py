@@ -49,7 +49,7 @@ def _scores(batch: BatchEM, points: Array) -> Array:
     end = batch.n_probabilities
     corpus = batch.corpus
     scores = batch.tied(starts.vectors[:, em.COUNTS])
-    scores[:, :end] += batch.places.pseudocounts * (points[:, :end] > 0)
+    scores[:, :end] += batch.pseudocounts * (points[:, :end] > 0)
     scores[:, :end] -= points[:, :end] * batch.row_totals(scores) * batch.is_count[:end]
     surplus = work.assigned - work.prior * corpus.patterns.sessions[:, None, None]
     batch.gamma(scores)[:] = np.einsum("pc,pkl->lkc", corpus.matrix, surplus[..., : len(points)])
@@ -69,7 +69,7 @@ def _free_parameters(batch: BatchEM, point: Array, least: float) -> NDArray[np.b
     end = batch.n_probabilities
     places = batch.places
     counts = batch.tied(batch.evaluate(point[None])[0].vectors[:, em.COUNTS])[0, :end]
-    is_free = (counts + places.pseudocounts > least) & (point[:end] > 0)
+    is_free = (counts + batch.pseudocounts[0] > least) & (point[:end] > 0)
     by_size = np.argsort(-counts, kind="stable")
     is_free[by_size[np.unique(places.rows[by_size], return_index=True)[1]]] = False  # baselines
     for first, s in zip(places.backs, batch.structure, strict=False):

@@ -33,7 +33,7 @@ from .tree import Forest
 
 # The vectors and the numbers that a start carries from one call to the next.
 POINT, ACCEPTED, COUNTS, UPDATE, N_VECTORS = range(5)
-OBJECTIVE, LOG_LIKELIHOOD, ITERATIONS, MOMENTUM_AGE, QUIET, RUNNING, N_NUMBERS = range(7)
+OBJECTIVE, LOG_LIKELIHOOD, ITERATIONS, MOMENTUM_AGE, QUIET, RUNNING, WEIGHTING, N_NUMBERS = range(8)
 
 PATIENCE = 8  # fresh momentum moves slowly, so one small gain proves nothing
 
@@ -44,7 +44,6 @@ class ParameterMap(NamedTuple):
     n_states: NDArray[np.int64]  # (K,)
     blocks: NDArray[np.int64]  # (K + 1,) where each cluster starts, then the coefficients
     rows: NDArray[np.uint32]  # entries with one number sum to 1; len(rows) marks a free one
-    pseudocounts: NDArray[np.float64]  # Dirichlet concentration less 1
     floors: NDArray[np.float64]
     tables: NDArray[np.int64]  # (K + 1,) like blocks, but with room for every token's row
     terms: NDArray[np.uint32]  # (n, 3) how those rows are computed
@@ -136,11 +135,11 @@ def _judge(numbers: NDArray[np.float64], found: NDArray[np.float64], options: Ru
 
 
 @helper
-def _log_prior(places: ParameterMap, theta: Pointer) -> Lanes:
+def _log_prior(size: int, pseudocounts: Pointer, theta: Pointer) -> Lanes:
     total = spread(0.0)
-    for i in range(len(places.rows)):
-        if places.pseudocounts[i] > 0:
-            total += places.pseudocounts[i] * log(theta[i])
+    for i in range(size):
+        if any_above(pseudocounts[i], 0.0):
+            total += pseudocounts[i] * log(theta[i])
     return total
 
 
@@ -159,7 +158,7 @@ def m_step(
     n_probabilities = len(places.rows)
     n_clusters = len(places.n_states)
     for i in range(n_probabilities):
-        new[i] = old[i] * slope[i] + places.pseudocounts[i]
+        new[i] = old[i] * slope[i] + pointer(work.pseudocounts)[i]
     for k, first in enumerate(places.backs):
         n = places.n_states[k]
         for copies in new + first, new + (first + n):
@@ -216,7 +215,7 @@ def advance(
             forest, places.n_states, places.tables, tables, by_tables, work, options.with_entropy
         )
         _carry_back(places, point, tables, by_tables, slope)
-        found[0] = found[1] + _log_prior(places, point)
+        found[0] = found[1] + _log_prior(n_probabilities, pointer(work.pseudocounts), point)
         _judge(numbers, scratch, options)
         keep = found[0]
         momentum = found[1]

@@ -45,17 +45,53 @@ class Buffers(NamedTuple):
     shifts: NDArray[np.float64]  # (K, widest) powers of two taken out of a rescaled node
     end_values: NDArray[np.float64]  # (K, widest) P(session | cluster), then its derivative
     derivative: NDArray[np.float64]  # (most states × widest) of `predicted`
-    spare: NDArray[np.float64]  # ((most states + 2)² + 3K)
+    spare: NDArray[np.float64]  # ((most states + 5)² + 3K)
     prior: NDArray[np.float64]  # (patterns, K) P(cluster | covariates)
     assigned: NDArray[np.float64]  # (patterns, K) expected sessions
     cluster_entropy: NDArray[np.float64]  # (1,)
     tables: NDArray[np.float64]  # (2, size) each cluster's π, A and tokens, and their derivatives
+    pseudocounts: NDArray[np.float64]  # (probabilities,) of each lane's Dirichlet prior
+    shares: NDArray[np.float64]  # (cases or 1,) each lane's multiple of a case's weight
+    scores: NDArray[np.float64]  # (cases or 0, 2) a case's log-likelihood and likeliest cluster
 
 
 @inlined
-def _forward(
-    n: int, local: Pointer, theta: Pointer, nodes: Any, ends: Any, buffers: tuple[Pointer, ...]
+def _multiply(
+    n: int, block: int, vector: Pointer, matrix: Pointer, along: int, across: int, out: Pointer
 ) -> None:
+    """``out[j] = Σ_i vector[i] matrix[i × along + j × across]``, with ``block`` sums under way.
+
+    A lone sum would wait for each of its additions. The last block overlaps the one before it.
+    """
+    sums = registers()
+    for start in range(0, n, block):
+        first = min(start, n - block)
+        for j in range(block):
+            sums[j] = vector[0] * matrix[(first + j) * across]
+        for i in range(1, n):
+            for j in range(block):
+                sums[j] += vector[i] * matrix[i * along + (first + j) * across]
+        for j in range(block):
+            out[first + j] = sums[j]
+
+
+@inlined
+def _add_products(n: int, group: int, left: Pointer, right: Pointer, matrix: Pointer) -> None:
+    """Add the outer products of ``group`` pairs of vectors in one pass over the matrix."""
+    factors = registers()
+    for i in range(n):
+        for pair in range(group):
+            factors[pair] = left[pair * n + i]
+        for j in range(n):
+            total = matrix[i * n + j]
+            for pair in range(group):
+                total += factors[pair] * right[pair * n + j]
+            matrix[i * n + j] = total
+
+
+@inlined
+def _forward(n: int, block: int, group: int, local: Pointer, given: Any) -> None:
+    theta, nodes, ends, buffers = given
     predicted, shifts, end_values, _, _ = buffers
     alpha = local
     transition = local + n
@@ -77,11 +113,7 @@ def _forward(
             shifts[node] = shifts[nodes[parent, ANCHOR]] + exponent(total)
             for i in range(n):
                 alpha[i] *= power_of_two(0.0 - exponent(total))
-        for j in range(n):
-            total = alpha[0] * transition[j]
-            for i in range(1, n):
-                total += alpha[i] * transition[i * n + j]
-            predicted[node * n + j] = total
+        _multiply(n, block, alpha, transition, n, 1, predicted + node * n)
     for end in range(len(ends)):
         before = predicted + ends[end, PARENT] * n
         emitted = emission + ends[end, TOKEN] * n
@@ -92,14 +124,15 @@ def _forward(
 
 
 @inlined
-def _backward(
-    n: int, local: Pointer, theta: Pointer, nodes: Any, ends: Any, buffers: tuple[Pointer, ...]
-) -> None:
+def _backward(n: int, block: int, group: int, local: Pointer, given: Any) -> None:
     """Add to the gradient; ``derivative`` is all zero on entry and on return."""
+    theta, nodes, ends, buffers = given
     predicted, shifts, end_values, derivative, gradient = buffers
-    after = local
-    beta = local + n
-    d_transition = local + 2 * n
+    alphas = local
+    afters = local + group * n
+    beta = afters + group * n
+    d_transition = beta + n
+    fill(local, 2 * group * n, 0.0)
     transition = theta + n
     emission = theta + (n + n * n)
     d_emission = gradient + (n + n * n)
@@ -116,6 +149,8 @@ def _backward(
         parent = nodes[node, PARENT]
         before = parent * n
         token = nodes[node, TOKEN] * n
+        slot = (node - 1) % group * n
+        after = afters + slot
         for j in range(n):
             after[j] = derivative[node * n + j]
             derivative[node * n + j] = 0.0
@@ -124,13 +159,10 @@ def _backward(
             for j in range(n):
                 after[j] = smaller(after[j] * factor, _LARGEST)
         for i in range(n):
-            alpha = predicted[before + i] * emission[token + i]
-            for j in range(n):
-                d_transition[i * n + j] += alpha * after[j]
-        for i in range(n):
-            beta[i] = transition[i * n] * after[0]
-            for j in range(1, n):
-                beta[i] += transition[i * n + j] * after[j]
+            alphas[slot + i] = predicted[before + i] * emission[token + i]
+        if slot == 0:
+            _add_products(n, group, alphas, afters, d_transition)
+        _multiply(n, block, after, transition, 1, n, beta)
         for i in range(n):
             d_emission[token + i] += beta[i] * predicted[before + i]
             derivative[before + i] += beta[i] * emission[token + i]
@@ -142,26 +174,28 @@ def _backward(
 
 
 def _for_each_size(sweep: Any) -> Any:
-    """Compile a sweep for each common number of states: a literal argument unrolls its loops."""
+    """Compile a sweep for each small number of states: a literal argument unrolls its loops.
+
+    Larger matrices do not fit in the registers, and are worked through four rows at a time.
+    """
 
     @helper
-    def dispatch(
-        n: int, spare: Pointer, theta: Pointer, nodes: Any, ends: Any, buffers: tuple[Pointer, ...]
-    ) -> None:
+    def dispatch(n: int, spare: Pointer, theta: Pointer, nodes: Any, ends: Any, rest: Any) -> None:
+        given = theta, nodes, ends, rest
         if n == 1:
-            sweep(1, registers(), theta, nodes, ends, buffers)
+            sweep(1, 1, 1, registers(), given)
         elif n == 2:
-            sweep(2, registers(), theta, nodes, ends, buffers)
+            sweep(2, 2, 1, registers(), given)
         elif n == 3:
-            sweep(3, registers(), theta, nodes, ends, buffers)
+            sweep(3, 3, 1, registers(), given)
         elif n == 4:
-            sweep(4, registers(), theta, nodes, ends, buffers)
+            sweep(4, 4, 1, registers(), given)
         elif n == 5:
-            sweep(5, registers(), theta, nodes, ends, buffers)
+            sweep(5, 5, 1, registers(), given)
         elif n == 6:
-            sweep(6, registers(), theta, nodes, ends, buffers)
+            sweep(6, 6, 1, registers(), given)
         else:
-            sweep(n, spare, theta, nodes, ends, buffers)
+            sweep(n, 4, 4, spare, given)
 
     return dispatch
 
@@ -179,6 +213,7 @@ def _mix(forest: Forest, chunk: int, n_clusters: int, work: Buffers, with_entrop
     value = pointer(work.spare)
     factor = value + n_clusters
     seed = value + 2 * n_clusters
+    has_shares = int(len(work.shares) > 1)
     log_likelihood = spread(0.0)
     for end in range(first_end, forest.chunks[chunk + 1, FIRST_END]):
         end_values = pointer(work.end_values) + (end - first_end)
@@ -199,17 +234,25 @@ def _mix(forest: Forest, chunk: int, n_clusters: int, work: Buffers, with_entrop
                 value[k] *= factor[k]
         for case in range(forest.ends[end, FIRST_CASE], forest.ends[end + 1, FIRST_CASE]):
             row = forest.case_pattern[case] * n_clusters
-            weight = forest.case_weight[case]
+            weight = forest.case_weight[case] * pointer(work.shares)[case * has_shares]
             prior = pointer(work.prior) + row
             assigned = pointer(work.assigned) + row
             total = spread(0.0)
             for k in range(n_clusters):
                 total += prior[k] * value[k]
-            log_likelihood += weight * if_above(total, _SMALLEST, log(total) + top * LOG_2, -np.inf)
+            score = if_above(total, _SMALLEST, log(total) + top * LOG_2, -np.inf)
+            log_likelihood += if_above(weight, 0.0, weight * score, 0.0)
             share = weight / larger(total, _SMALLEST)
             for k in range(n_clusters):
                 seed[k] += share * prior[k]
                 assigned[k] += share * prior[k] * value[k]
+            if len(work.scores):
+                scores = pointer(work.scores) + 2 * case
+                scores[0] = score
+                highest = spread(0.0)
+                for k in range(n_clusters):
+                    scores[1] = if_above(prior[k] * value[k], highest, k, scores[1])
+                    highest = larger(highest, prior[k] * value[k])
             if with_entropy:
                 for k in range(n_clusters):
                     expected = share * prior[k] * value[k]

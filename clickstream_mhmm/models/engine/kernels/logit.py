@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import helper
+from . import helper, inlined
 from .lanes import (
     Lanes,
     Pointer,
@@ -27,6 +27,9 @@ from .lanes import (
 FLOOR = 1e-20  # EM takes no probability below this: it can grow back, and new data stay possible
 _DAMPING = 1e-12  # per session; keeps the step finite where a level separates the clusters
 _LONGEST_STEP = 4.0
+# A Newton step that moves no log-odds by more than d changes the curvature by at most e^(2d), so
+# it is sure to ascend while e^(2d) − 2d − 1 < (2d)². Such a step needs no line search.
+_SAFE_STEP = 0.89
 
 
 class SparseDesign(NamedTuple):
@@ -38,6 +41,7 @@ class SparseDesign(NamedTuple):
     sessions: NDArray[np.float64]  # (patterns,) total weight
     n_columns: int
     n_sessions: float
+    reach: float  # the largest sum of a row's absolute values
 
 
 @helper
@@ -59,6 +63,14 @@ def softmax(x: SparseDesign, n_clusters: int, gamma: Pointer, prior: Pointer) ->
         total = 1.0 / total
         for k in range(n_clusters):
             out[k] *= total
+
+
+@inlined
+def _sum(size: int, values: Pointer) -> Lanes:
+    total = spread(0.0)
+    for i in range(size):
+        total += values[i]
+    return total
 
 
 @helper
@@ -85,8 +97,9 @@ def _derivatives(
     for row in range(len(x.sessions)):
         p = prior + row * n_clusters
         entries = range(x.starts[row], x.starts[row + 1])
+        sessions = _sum(n_clusters, assigned + row * n_clusters)
         for k in range(1, n_clusters):
-            expected = p[k] * x.sessions[row]
+            expected = p[k] * sessions
             for a in entries:
                 i = (k - 1) * x.n_columns + x.columns[a]
                 score[i] += (assigned[row * n_clusters + k] - expected) * x.values[a]
@@ -137,7 +150,7 @@ def maximise_membership(
     """
     if x.n_columns == 1:
         for k in range(n_clusters):
-            gamma[k] = log(larger(assigned[k] / x.n_sessions, FLOOR))
+            gamma[k] = log(larger(assigned[k] / _sum(n_clusters, assigned), FLOOR))
         return
     size = (n_clusters - 1) * x.n_columns
     cells = len(x.sessions) * n_clusters
@@ -145,16 +158,19 @@ def maximise_membership(
     step = spare
     old = spare + size
     lower = spare + 2 * size
-    value = _objective(cells, assigned, prior)
     for _ in range(n_steps):
         _derivatives(x, n_clusters, assigned, prior, step, lower)
         decrement = _solve(size, lower, step, _DAMPING * x.n_sessions)
-        length = spread(1.0)
-        least = value - 1e-14 * x.n_sessions
+        longest = spread(0.0)
         for i in range(size):
             old[i] = free[i]
-            length = smaller(length, _LONGEST_STEP / larger(step[i], 0.0 - step[i]))
-        length = if_above(decrement, 0.0, length, 0.0)
+            longest = larger(longest, larger(step[i], 0.0 - step[i]))
+        length = if_above(decrement, 0.0, smaller(1.0, _LONGEST_STEP / longest), 0.0)
+        if n_steps == 1 and not any_above(longest * x.reach, _SAFE_STEP):
+            for i in range(size):
+                free[i] = if_above(length, 0.0, old[i] + step[i], old[i])
+            return
+        least = _objective(cells, assigned, prior) - 1e-14 * x.n_sessions
         for attempt in range(12):
             for i in range(size):
                 free[i] = if_above(length, 0.0, old[i] + length * step[i], old[i])

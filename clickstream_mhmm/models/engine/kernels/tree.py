@@ -33,6 +33,7 @@ class Forest(NamedTuple):
     ends: NDArray[np.uint32]  # (n_ends + 1, 3) PARENT, TOKEN, FIRST_CASE
     case_pattern: NDArray[np.uint32]  # (n_cases,) row of the design matrix
     case_weight: NDArray[np.float64]  # (n_cases,)
+    session_case: NDArray[np.int32]  # (n_sessions,) 0 for a session of weight zero
     widest: int  # the most nodes or ends in a chunk
     in_logarithms: bool  # for the slow sweeps that cannot underflow; every node is then an anchor
 
@@ -50,12 +51,12 @@ def build_forest(
     n_words = min(_SORT_WORDS, -(-int(np.diff(offsets).max()) // (63 // bits)))
     keys = _sort_keys(tokens, offsets, bits, np.zeros((n_words, len(weights)), np.int64))
     order = np.lexsort([patterns, *keys] if patterns.any() else keys)
-    chunks, nodes, depths, ends, case_pattern, case_weight = _grow(
+    chunks, nodes, depths, ends, *cases = _grow(
         tokens, offsets, patterns, weights, order[weights[order] > 0], rescale_every
     )
     sizes = np.diff(chunks, axis=0)
     _order_by_depth(chunks, nodes, depths, ends)
-    return Forest(chunks, nodes, ends, case_pattern, case_weight, int(sizes.max()), in_logarithms)
+    return Forest._make([chunks, nodes, ends, *cases, int(sizes.max()), in_logarithms])
 
 
 @kernel
@@ -84,6 +85,7 @@ def _grow(
     ends = np.empty((len(order) + 1, 3), np.uint32)
     case_pattern = np.empty(len(order), np.uint32)
     case_weight = np.empty(len(order))
+    session_case = np.zeros(len(weights), np.int32)
     path = np.empty(len(tokens), np.uint32)
     n_chunks = n_nodes = n_ends = n_cases = root = first_end = last_start = last_length = 0
     for session in order:
@@ -124,12 +126,13 @@ def _grow(
             case_weight[n_cases] = 0.0
             n_cases += 1
         case_weight[n_cases - 1] += weights[session]
+        session_case[session] = n_cases - 1
         last_start = start
         last_length = length
     chunks[n_chunks, FIRST_NODE] = n_nodes
     chunks[n_chunks, FIRST_END] = n_ends
     ends[n_ends, FIRST_CASE] = n_cases
-    cases = case_pattern[:n_cases], case_weight[:n_cases]
+    cases = case_pattern[:n_cases], case_weight[:n_cases], session_case
     return chunks[: n_chunks + 1], nodes[:n_nodes], depths, ends[: n_ends + 1], *cases
 
 
