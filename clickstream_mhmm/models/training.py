@@ -15,9 +15,10 @@ from .engine.kernels import em
 from .engine.observations import Family, stay_unit
 from .engine.packing import Packing, Structure
 from .engine.search import EMSettings, Leaderboard
+from .mixture.checks import check_size
 from .mixture.covariates import Design, Names, estimable_basis
 from .mixture.model import MHMM, MMM, Mixture
-from .mixture.parameters import check_size, log_softmax
+from .mixture.parameters import log_softmax
 
 _MAX_CELLS = 5_000_000  # parameters plus entries of the membership model's Hessian
 

@@ -131,7 +131,7 @@ class Corpus:
     def pack(self, given: ModelCluster) -> Cluster:
         """A model's cluster as the kernel takes it."""
         tokens = self.tokens
-        (initial, transition, pages) = given[:3]
+        initial, transition, pages = given[:3]
         if not self.family.hidden:
             steps = np.append(transition, initial)
             pages = np.bincount(tokens.step_row.ravel(), steps).astype(float)
@@ -152,7 +152,7 @@ class Corpus:
         """The reverse of ``pack``."""
         tokens = self.tokens
         family = self.family
-        (initial, transition, table) = cluster
+        initial, transition, table = cluster
         pages = table[:, tokens.pages.rows]
         if not family.hidden:
             steps = (pages[0] / np.bincount(tokens.step_row.ravel()))[tokens.step_row]

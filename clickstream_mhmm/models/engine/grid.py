@@ -46,7 +46,7 @@ class _Job(Job):
     def overtake(self) -> Leaderboard:
         assert self.nested
         search = self.search()
-        (structure, point) = self.nested
+        structure, point = self.nested
         exact = search.embedded(BatchEM(self.corpus, structure), point)
         fresh = search.race(search.moved_starts(self.sources, search.field // 2))
         return search.finish(exact) | search.polish(fresh) | self.board

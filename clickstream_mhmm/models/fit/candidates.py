@@ -56,8 +56,8 @@ class Candidate(NamedTuple):
 
     def cluster_steps(self) -> list["Candidate"]:
         """One cluster more or fewer: added, split off, dropped or merged."""
-        (smallest, *others) = self.structure
-        (*rest, largest) = self.structure
+        smallest, *others = self.structure
+        *rest, largest = self.structure
         steps = [self.with_clusters(1)]
         if others:
             steps.append(self.sized(others))

@@ -22,7 +22,7 @@ from ..engine.corpus import Cluster, Corpus
 from ..engine.kernels import em
 from ..engine.kernels.lanes import WIDTH
 from ..engine.search import Job, Leaderboard
-from ..mixture.parameters import MAX_STATES
+from ..mixture.checks import MAX_STATES
 from ..training import TrainingSet
 from .candidates import Candidate, Track
 from .results import Fit

@@ -14,8 +14,8 @@ from ...support.parallel import progress_bar
 from ..criteria import CRITERIA, criterion_named
 from ..engine.grid import Grid
 from ..engine.packing import Structure
+from ..mixture.checks import MAX_STATES, check_size
 from ..mixture.covariates import Names
-from ..mixture.parameters import MAX_STATES, check_size
 from ..training import TrainingSet, family_for
 from .fitting import MAX_ITER, Concentration, checked_settings
 from .growth import MAX_CLUSTERS, Growth

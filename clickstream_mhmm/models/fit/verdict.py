@@ -17,8 +17,8 @@ from ..criteria import (
     information_criteria,
     plausible_clusters,
 )
+from ..mixture.checks import MAX_STATES
 from ..mixture.model import Mixture
-from ..mixture.parameters import MAX_STATES
 from ..validation import compare_held_out
 from .results import Fit
 

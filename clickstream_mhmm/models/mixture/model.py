@@ -19,15 +19,8 @@ from ..engine.kernels import decoding
 from ..engine.observations import NO_BACK, ONWARD, RETURN, interval_probabilities, observe
 from ..engine.tokens import distinct
 from . import leaving
-from .labelled import LabelledParameters
-from .parameters import (
-    Levels,
-    PerCluster,
-    check_distribution,
-    check_size,
-    log_softmax,
-    quiet_log,
-)
+from .checks import PerCluster, check_distribution, check_size
+from .parameters import Levels, Parameters, log_softmax, quiet_log
 from .sampling import RowSampler, walk
 from .storage import read_model
 
@@ -45,7 +38,7 @@ class _Decodable(NamedTuple):
     emitted: Array
 
 
-class Mixture(LabelledParameters):
+class Mixture(Parameters):
     """Inference under given parameters; ``Parameters`` describes those."""
 
     def recoded(self, sessions: Sequences) -> Sequences:
@@ -87,13 +80,15 @@ class Mixture(LabelledParameters):
         return log_prior[pattern]
 
     def _decodable(self, sessions: Sequences, finished: bool = True) -> Iterator[_Decodable]:
-        """Back changes what a hidden state shows, but where a chain moves."""
+        """The sessions under each cluster in turn.
+
+        In a hidden model the Back button changes the emissions, and in a chain the transitions.
+        """
         sessions = self.recoded(sessions)
         seen = observe(sessions, self.family, finished)
-        marks = seen.back
-        moves = np.zeros(len(seen.back) + 1, np.int8)
-        if not self.hidden:
-            moves[:-1], marks = marks, moves[:-1].copy()
+        no_back = np.zeros_like(seen.back)
+        marks = seen.back if self.hidden else no_back
+        moves = np.pad(no_back if self.hidden else seen.back, (0, 1))
         # Code -1, of a value that was not observed, picks the last row of a table: all ones.
         codes = sessions.codes
         pages = np.append(range(len(self.symbols)), MISSING)
@@ -101,7 +96,9 @@ class Mixture(LabelledParameters):
         if seen.extras or marks.any():
             position, which = distinct(codes, marks, *seen.extras)
             shown = [extra[position] for extra in seen.extras]
-            codes, pages, marks = which.astype(np.int32), codes[position], marks[position, None]
+            pages = codes[position]
+            marks = marks[position, None]
+            codes = which.astype(np.int32)
         for part in self.parts:
             tables = [part.emission, *part.extras]
             back = part.back or 0.0

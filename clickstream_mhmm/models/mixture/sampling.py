@@ -55,7 +55,8 @@ def walk(
         sessions = sessions[going_on]
         lengths = lengths[going_on]
         state = move.draw(state[going_on])
-        last, before_last = page[going_on], last[going_on]
+        before_last = last[going_on]
+        last = page[going_on]
     return steps
 
 

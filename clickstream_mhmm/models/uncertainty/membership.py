@@ -109,7 +109,7 @@ class MembershipTables(Estimate):
     def predicted_shares(self, covariate: str) -> pd.DataFrame:
         """The clusters' shares at each value of a covariate, with the others as they are."""
         name = str(covariate)
-        (rows, _) = self._patterns
+        rows, _ = self._patterns
         check_choice("covariate", name, self.model.design.levels)
         values = self.model.design.levels[name] or np.linspace(
             rows[name].min(), rows[name].max(), _GRID
@@ -123,7 +123,7 @@ class MembershipTables(Estimate):
         It is per unit of a number, and for a level against the baseline.
         """
         effects = {}
-        (rows, _) = self._patterns
+        rows, _ = self._patterns
         for name, levels in self.model.design.levels.items():
             if levels is None:
                 values = rows[name].astype(float)

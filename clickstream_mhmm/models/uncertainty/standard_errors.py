@@ -132,7 +132,7 @@ def _conditional_information(batch: BatchEM, point: Array) -> Array:
 
 def _session_scores(fit: Estimate, direction: Array) -> Array:
     """(n,) the derivative of each session's log-likelihood in one direction, less their mean."""
-    (batch, point) = fit.in_engine()
+    batch, point = fit.in_engine()
     sessions = fit.sessions
     step = _STEP / abs(direction).max()
     ends = _moved(batch, point, np.outer([-step, step], direction))
@@ -145,7 +145,7 @@ def covariance_of(fit: Estimate, conditional: bool = False) -> Covariance:
     """I⁻¹ or, unless all draws are single sessions, the sandwich I⁻¹ Var(score) I⁻¹."""
     n_others = fit.model.n_clusters - 1
     sessions = fit.sessions
-    (batch, point) = fit.in_engine()
+    batch, point = fit.in_engine()
     if not n_others:
         return Covariance(*np.empty((3, 0, 0)))
     units = Units.of(sessions.weights, sessions.visitors)

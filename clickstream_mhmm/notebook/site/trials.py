@@ -9,8 +9,8 @@ from ... import models
 from ...models import Fit, Selection
 from ...models.fit.growth import MAX_CLUSTERS
 from ...models.fit.selection import GRID_TOL
+from ...models.mixture.checks import MAX_STATES
 from ...models.mixture.model import Mixture
-from ...models.mixture.parameters import MAX_STATES
 from ...sequences import Sequences
 from ...support.parallel import connect
 from ...support.words import listed
