@@ -271,7 +271,7 @@ def score(
         )
     for note in scored.notes:
         typer.echo(f"Note: {worded(note, as_flag)}", err=True)
-    typer.echo(f"{scored.verdict}\nDone. Open {out / 'report.html'}")
+    typer.echo(f"{scored.largest_move} {scored.verdict}\nDone. Open {out / 'report.html'}")
 
 
 @app.command()

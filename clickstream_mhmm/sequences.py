@@ -227,6 +227,13 @@ class Sequences:
         known = pd.factorize(self.covariates["visitor"])[0]
         return pd.factorize(np.where(known < 0, -1 - np.arange(len(self)), known))[0]
 
+    def code_of(self, area: Symbol) -> int:
+        """The position of an area among the symbols, matched by its text."""
+        names = list(map(str, self.symbols))
+        if str(area) not in names:
+            raise ValueError(f"There is no area {str(area)!r}. Choose from {listed(names, 30)}.")
+        return names.index(str(area))
+
     def weights_in(self, membership: ArrayLike) -> Array:
         """(n, groups) each session's weight in each group, from its probability of being there."""
         return np.asarray(membership) * self.weights[:, None]

@@ -1,7 +1,5 @@
 """Views of sessions, and checks of arguments, that several methods share."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -9,7 +7,6 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ..sequences import MISSING, Sequences, check_is_sequences
-from ..support.words import listed
 
 # The most numbers in one labelled result: 1.8 GB, a square of 15,000 rows.
 MAX_CELLS = 15_000**2
@@ -38,14 +35,6 @@ def refuse_missing(sessions: Sequences, method: str) -> None:
             f"{method} cannot use missing clicks, and session {label} has one. "
             "Leave such sessions out, or give the missing clicks a symbol of their own."
         )
-
-
-def code_of(sessions: Sequences, page: Any) -> int:
-    """The position of a label among the symbols, matched by its text."""
-    names = [str(symbol) for symbol in sessions.symbols]
-    if str(page) not in names:
-        raise ValueError(f"Unknown page {page!r}; the known ones are {listed(sessions.symbols)}.")
-    return names.index(str(page))
 
 
 def symbol_index(sessions: Sequences, name: str) -> pd.Index:

@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 
 from ..sequences import MISSING, Sequences, Symbol
 from ..support.checks import check_level, check_share, check_whole
-from .common import check_cells, code_of, presence, total_weight
+from .common import check_cells, presence, total_weight
 from .pattern_growth import ROUNDING
 
 
@@ -83,8 +83,8 @@ def pair_counts(sessions: Sequences) -> NDArray[np.float64]:
 
 def contingency_table(sessions: Sequences, page_a: Any, page_b: Any) -> pd.DataFrame:
     """Weighted visits with (1) and without (0) each of two pages, and the totals."""
-    a = code_of(sessions, page_a)
-    b = code_of(sessions, page_b)
+    a = sessions.code_of(page_a)
+    b = sessions.code_of(page_b)
     counts = pair_counts(sessions)[::-1, ::-1, a, b]
     table = pd.DataFrame(counts, pd.Index([1, 0], name=page_a), pd.Index([1, 0], name=page_b))
     table["total"] = table.sum(axis="columns")

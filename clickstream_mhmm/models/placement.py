@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from ..sequences import Array, Sequences, Symbol
 from ..support.folds import Units
-from ..support.words import listed
 from .mixture.model import Mixture
 
 MIN_CLICKS = 2
 EVERYONE = "All sessions"
 _BLOCK = 100_000  # sessions scored at one time, to spare memory
+_NO_VARIANCE = 1e-24  # of a rate: anything smaller is rounding error
 _Z = 1.959964  # of a 95% interval
+
+area_code = Sequences.code_of  # the name by which notebooks check a goal
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,7 @@ class Placement:
     def reached(self, goal: Symbol) -> NDArray[np.bool_]:
         """(n,) whether each session has a click in this area."""
         sessions = self.sessions
-        is_goal = sessions.codes == area_code(sessions, goal)
+        is_goal = sessions.codes == sessions.code_of(goal)
         return np.bincount(sessions.session_of_click[is_goal], minlength=len(sessions)) > 0
 
     def goal_rates(self, goal: Symbol) -> pd.DataFrame:
@@ -92,15 +94,24 @@ class Placement:
     def rate(self, reached: NDArray[np.bool_], among: NDArray[np.bool_] | bool = True) -> pd.Series:
         """How many of some ``sessions`` have ``reached`` something, and their ``rate``.
 
-        ``lower`` and ``upper`` are Wilson's 95% interval. Where visitors are known and their
-        sessions agree, it is widened by Kish's design effect.
+        ``lower`` and ``upper`` are Wilson's 95% interval at the effective sample size, which allows
+        for unequal weights and for visitors whose sessions agree. Where the data cannot show how
+        far they agree, as at a rate of 0 or 1, each visitor is one piece of evidence.
         """
         weights = self.sessions.weights * among
         n = weights.sum()
         hits = weights @ reached
-        rate = hits / n
-        variance = self._units.covariance_of_sums((among * (reached - rate))[:, None]).item()
-        effective = min(n, n * n * rate * (1 - rate) / variance) if variance > 0 else n
+        rate = min(hits / n, 1.0)
+        units = self._units
+        residuals = np.where(among, reached - rate, 0.0)
+        variance = units.covariance_of_sums(residuals[:, None]).item() / n**2
+        row_weights = units.row_weight * among
+        # Kish's effective size is the square of the weights' sum over the sum of their squares.
+        if variance > _NO_VARIANCE:
+            of_sessions = n**2 / (units.copies[units.of_row] @ row_weights**2)
+            effective = min(of_sessions, rate * (1 - rate) / variance)
+        else:
+            effective = n**2 / (units.copies @ np.bincount(units.of_row, row_weights) ** 2)
         values = n, hits, rate, *_wilson(rate, effective)
         return pd.Series(values, ["sessions", "reached", "rate", "lower", "upper"])
 
@@ -113,14 +124,6 @@ def _wilson(rate: float, n: float) -> tuple[float, float]:
     centre = rate + _Z**2 / (2 * n)
     half = _Z * np.sqrt(rate * (1 - rate) / n + (_Z / (2 * n)) ** 2)
     return max(0.0, (centre - half) / (1 + _Z**2 / n)), min(1.0, (centre + half) / (1 + _Z**2 / n))
-
-
-def area_code(sessions: Sequences, area: Symbol) -> int:
-    """The position of an area among the symbols, by its text."""
-    names = list(map(str, sessions.symbols))
-    if str(area) not in names:
-        raise ValueError(f"There is no area {str(area)!r}. Choose from {listed(names, 30)}.")
-    return names.index(str(area))
 
 
 def place_sessions(model: Mixture, sessions: Sequences, min_clicks: int = MIN_CLICKS) -> Placement:

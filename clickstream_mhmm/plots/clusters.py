@@ -76,7 +76,7 @@ def initial_probabilities(model: Mixture, clusters: Iterable[int | str] | None =
 def transition_matrices(model: Mixture, clusters: Iterable[int | str] | None = None) -> Figure:
     """The transition matrix of each cluster of a mixture of Markov chains."""
     chosen = _chosen(model, clusters)
-    return transition_heatmap({model.cluster_name(k): model.tables(k).transition for k in chosen})
+    return transition_heatmap({model.cluster_name(k): model.known_moves(k) for k in chosen})
 
 
 def _chosen(model: Mixture, clusters: Iterable[int | str] | None) -> list[int]:

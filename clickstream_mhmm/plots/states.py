@@ -139,7 +139,7 @@ def _chosen_moves(chances: Array, least: float | None, loops: bool) -> Any:
 
 
 def _hidden_graph(model: Mixture, k: int, loops: bool) -> _Graph:
-    moves = model.tables(k).transition
+    moves = model.known_moves(k).fillna(0)
     names = wrapped(model.symbols, 20)
     words = []
     for state, name in enumerate(wrapped(moves.index, 20).values()):
@@ -165,7 +165,7 @@ def _chain_graph(model: Mixture, k: int) -> _Graph:
     visits = _visits(model, k)
     names = wrapped(model.symbols, 20)
     kept = is_among_largest(visits, 8) | (is_among_largest(visits) & (visits >= 0.01))
-    moves = pooled(model.tables(k).transition, visits, kept)
+    moves = pooled(model.known_moves(k).fillna(0), visits, kept)
     words = [
         "\n".join([names[page], *_more_lines(model, k, model.symbols.index(page))])
         if page in names
@@ -191,6 +191,7 @@ def _more_lines(model: Mixture, k: int, state: int, staying: bool = False) -> li
         unit = model.stay_unit
         times.append(f"stay {duration(median)}" if median >= unit else f"stay < {duration(unit)}")
     times += [f"exit {model.exits[k][state]:.2f}"] if model.exits else []
+    lines += ["no move known"] if model.known_moves(k).iloc[state].hasnans else []
     return lines + [", ".join(words) for words in (chances, times) if words]
 
 

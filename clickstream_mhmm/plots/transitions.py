@@ -66,7 +66,7 @@ def pooled(matrix: pd.DataFrame, visits: pd.Series, kept: pd.Series) -> pd.DataF
         return matrix
     members = np.vstack([np.eye(len(keep))[keep], ~keep])
     weights = members * np.maximum(visits.to_numpy(), 1e-300)
-    moves = weights / weights.sum(axis=1, keepdims=True) @ matrix.to_numpy() @ members.T
+    moves = weights / weights.sum(axis=1, keepdims=True) @ matrix.fillna(0).to_numpy() @ members.T
     labels = [*matrix.index[keep], f"({counted((~keep).sum(), 'other')})"]
     return pd.DataFrame(moves, labels, labels)
 

@@ -28,7 +28,7 @@ def as_text(flat: pd.DataFrame) -> pd.DataFrame:
 def rounded(number: float) -> str:
     if abs(number) >= 100:
         return format(number, ",.1f" if abs(number) < 1e15 else ".2e")
-    return f"{number:.3f}"
+    return f"{number:z.3f}"
 
 
 def p_value(number: float) -> str:
@@ -47,7 +47,7 @@ def _column_text(column: pd.Series) -> list[str]:
         if pd.isna(value):
             return ""
         if is_whole:
-            return f"{value:,.0f}"
+            return f"{value:z,.0f}"
         if not isinstance(value, float | np.floating):
             return str(value)
         return (p_value if column.name == "p_value" else rounded)(float(value))

@@ -117,7 +117,7 @@ def test_consequent_and_length_select_rules(weighted_and_repeated):
     sessions, _ = weighted_and_repeated
     rules = association_rules(sessions, consequent="b", max_length=2)
     assert set(by_rule(rules, ["count"])) == {((page,), "b") for page in "acd"}
-    with pytest.raises(ValueError, match="Unknown page 'z'"):
+    with pytest.raises(ValueError, match="There is no area 'z'"):
         association_rules(sessions, consequent="z")
 
 

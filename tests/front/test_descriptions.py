@@ -35,7 +35,7 @@ def test_profiles_equal_counts_by_hand():
 
 def test_a_few_sessions_are_not_described_by_their_noise():
     profile = describe_profiles(MODEL, SESSIONS.with_weights(np.ones(4)), ["device"])[1]
-    assert "much like the site's other visitors" in profile._repr_markdown_()
+    assert "not clearly different from the other visitors" in profile._repr_markdown_()
 
 
 def test_an_empty_cluster_is_described_as_such():
@@ -58,7 +58,9 @@ def names_of(lengths, seconds):
 
 def test_profiles_that_differ_only_in_pace_or_length_are_named_by_it():
     assert names_of([5] * 3, [3, 30, 300]) == ["Quick pace", "Middling pace", "Slow pace"]
-    assert names_of([3, 20], [9, 9]) == ["Short visits", "Long visits"]
+    assert names_of([3, 10, 20], [9] * 3)[::2] == ["Short visits", "Long visits"]
+    # Only a third of all sessions can be long, which is two in three of this profile's.
+    assert names_of([3, 20], [9, 9])[1] == "More often long visits"
 
 
 @pytest.mark.parametrize("seconds", [[2, 4, 8, 16, 32, 64], [9] * 6])
@@ -66,6 +68,32 @@ def test_no_two_profiles_share_a_name(seconds):
     names = names_of([5] * 6, seconds)
     assert len(set(names)) == 6
     assert any("cluster" in name for name in names) == (len(set(seconds)) == 1)
+
+
+@pytest.mark.parametrize(
+    ("rows", "name"),
+    [
+        ({"ab": 90, "ba": 10}, "Starts at a"),
+        ({"ab": 52, "ba": 48}, "More often starts at a"),
+    ],
+)
+def test_a_plain_name_holds_for_most_of_the_profile(rows, name):
+    assert first_name(rows, {"ab": 4, "ba": 96}).startswith(name)
+
+
+@pytest.mark.parametrize(("n_viewing", "name"), [(5, "Avoids c"), (21, "Less often views c")])
+def test_an_area_is_avoided_only_if_hardly_any_view_it(n_viewing, name):
+    own = {"abab": 100 - n_viewing, "acab": n_viewing}
+    assert name.lower() in first_name(own, {"acab": 50, "abcb": 50}).lower()
+
+
+def first_name(own, others):
+    """The name of the first of two groups, each given as the percent of sessions of each path."""
+    weights = 10 * np.array([*own.values(), *others.values()])
+    sessions = Sequences.from_lists(map(list, [*own, *others]), symbols="abc", weights=weights)
+    model = MHMM([[1.0]] * 2, [[[1.0]]] * 2, [[[1 / 3] * 3]] * 2, symbols="abc")
+    group = np.repeat([0, 1], [len(own), len(others)])
+    return profiles_of(model, sessions, np.eye(2)[group], [], assigned=True)[0].name
 
 
 def test_rare_pages_and_many_countries_give_no_findings_by_chance():

@@ -36,3 +36,26 @@ def test_a_visitor_who_comes_ten_times_is_one_piece_of_evidence():
     row = place_sessions(MODEL, sessions).goal_rates("b").iloc[0]
     interval = binomtest(20, 80).proportion_ci(method="wilson")
     assert (row.lower, row.upper) == pytest.approx(interval, abs=0.002)
+
+
+@pytest.mark.parametrize("path", ["aa", "ab"])
+def test_visitors_count_once_at_a_rate_of_none_or_all(path):
+    visitors = {"visitor": np.repeat(range(20), 50)}
+    sessions = Sequences.from_lists([list(path)] * 1000, symbols="abc", covariates=visitors)
+    row = place_sessions(MODEL, sessions).goal_rates("b").iloc[0]
+    interval = binomtest(20 * ("b" in path), 20).proportion_ci(method="wilson")
+    assert (row.lower, row.upper) == pytest.approx(interval)
+
+
+@pytest.mark.parametrize("n_reaching", [0, 15, 60])
+@pytest.mark.parametrize("scale", [0.013, 1.1, 10.7])
+def test_the_scale_of_survey_weights_does_not_matter(n_reaching, scale):
+    """Equal survey weights are as good as none, and unequal ones are worse."""
+    rows = [list("ab" if i < n_reaching else "aa") for i in range(60)]
+    widths = []
+    for weights in np.ones(60), np.tile([1, 5], 30):
+        sessions = Sequences.from_lists(rows, symbols="abc", weights=scale * weights)
+        row = place_sessions(MODEL, sessions).goal_rates("b").iloc[0]
+        widths.append(row.upper - row.lower)
+    lower, upper = binomtest(n_reaching, 60).proportion_ci(method="wilson")
+    assert widths[0] == pytest.approx(upper - lower, abs=0.002) and widths[1] > 1.1 * widths[0]

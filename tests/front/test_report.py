@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.patches import FancyArrowPatch
 
 import clickstream_mhmm as cm
 from clickstream_mhmm.models.fit import reliability
@@ -70,7 +71,7 @@ def test_the_overview_can_be_rebuilt_from_the_file(saved):
     others = rows[rows["country"] != 9]
     seen = share(others, others["sequence"].str.contains("4"))
     assert f"with country 9, none view area 4, against {seen:.0%} of the others" in text
-    assert "come back in resamples: 2 of 2" in text
+    assert "come back in resamples: 2 of 2" in text and not re.search(r"-0\.0+\b", text)
 
 
 def test_each_card_can_be_rebuilt_from_the_file(saved):
@@ -98,12 +99,53 @@ def test_each_card_can_be_rebuilt_from_the_file(saved):
         assert f"area 2 {figures[0]:.0%} {figures[1]} s {share(clicks, there.index):.0%}" in card
 
 
+def test_the_opening_picture_and_the_cards_have_the_areas_in_one_order(saved):
+    _, rows, page = saved
+    picture = text_of(page[page.index("<figure") : page.index("</figure")])
+    clicks = rows.explode("pages").reset_index(drop=True)
+    order = clicks.groupby("pages")["weight"].sum().sort_values(ascending=False).index
+    assert " ".join(f"area {area}" for area in order) in picture
+    for name, own in clicks.groupby("profile"):
+        shares = [share(own, own["pages"] == area) for area in order]
+        cells = " ".join(f"{100 * one:.0f}" for one in shares if one)
+        assert re.search(f"{name} [\\d,]+ sessions, \\d+% {cells}", picture)
+    for card in re.findall("(?s)<article.*?</table>", page):
+        assert re.findall(r"</i>area (\d)", card) == list(order)
+
+
+def test_the_visitors_are_counted_and_described_also_in_one_population():
+    table = clicks_table([[1, 2, 3]] * 2).drop(columns="weight")
+    table["user"] = np.where(table["session"] < 200, table["session"] // 4, table["session"])
+    data = cm.load_sessions(table, categorical="country")
+    text = text_of(Analysis(data, cm.fit_mmm(sessions_to_fit(data), 1)).report)
+    assert "clicks by 450 visitors" in text and "country: 29 (80%) and 9 (20%)" in text
+    assert "Of the 450 visitors, 11% came more than once, and the most frequent 4 times" in text
+
+
+def test_a_page_that_nobody_leaves_gets_no_moves():
+    rng = np.random.default_rng(0)
+    sessions = cm.Sequences.from_lists([[*rng.choice(list("abc"), 4), "thanks"] for _ in range(99)])
+    fit = cm.fit_mmm(sessions, 1)
+    page = Analysis(Loaded(sessions, "a simulation", [], [], None), fit).report
+    assert text_of(page).count("no click follows") == 1 and "thanks no click follows" in text_of(
+        page
+    )
+    assert fit.model.known_moves(0).isna().sum(axis=1).tolist() == [0, 0, 0, 4]
+    graph = cm.plots.state_graphs(fit.model, least=0.01).axes[0]
+    assert len(graph.findobj(FancyArrowPatch)) == 9  # from three pages, each to three others
+    assert "thanks\nno move known" in [text.get_text() for text in graph.texts]
+    assert len(cm.plots.transition_matrices(fit.model).axes[0].texts) == 12
+
+
 def test_names_say_what_is_sought_and_what_is_avoided(saved):
     _, rows, page = saved
     names = (
         rows[rows["clicks"] > 1].groupby(rows["session"] % 2)["profile"].agg(lambda n: n.mode()[0])
     )
-    assert names.tolist() == ["Views area 1, avoids area 4", "Views area 4, avoids area 1"]
+    assert names[0] == "Views area 1, avoids area 4"
+    second = rows[rows["profile"] == names[1]]
+    assert 0.5 < share(second, second["sequence"].str.contains("4")) < 0.75
+    assert names[1] == "More often views area 4, avoids area 1"
     own = rows[rows["profile"] == names[0]]
     assert (
         f"Of these sessions, {share(own, own['sequence'].str.contains('1')):.0%} view area 1"
@@ -172,7 +214,7 @@ def test_a_model_of_leaving_sees_the_one_click_visits():
 
 
 def test_a_failed_section_costs_nothing_else(tmp_path, monkeypatch):
-    monkeypatch.setattr(charts, "next_clicks", lambda *_: 1 / 0)
+    monkeypatch.setattr(charts.ShownAreas, "next_clicks", lambda *_: 1 / 0)
     with pytest.warns(UserWarning, match="could not be completed"):
         analysed(TABLE).save(tmp_path)
     text = text_of((tmp_path / "report.html").read_text("utf-8"))
@@ -187,7 +229,7 @@ def test_a_fit_by_hand_to_hundreds_of_labels_is_pooled_and_checked_on_a_sample(m
     text = text_of(page)
     assert "picked by hand" in text and "a sample of" in text and "not be completed" not in text
     assert max(row.count("<td") for row in page.split("<tr>")) <= 14
-    assert "142 others" in text and "Of 300 areas" in text
+    assert "288 others" in text and "Of 300 areas" in text
 
 
 def test_an_outsize_agent_and_visitor_can_be_dropped_as_the_report_says(tmp_path):

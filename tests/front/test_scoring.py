@@ -71,7 +71,7 @@ def test_the_same_data_gets_the_same_sessions_once_the_filter_is_given_again(mar
     assert result.exit_code == 0 and "The model still fits." in result.stdout
     written, before = contents(tmp_path), contents(report)
     assert written["sessions.csv"] == before["sessions.csv"]
-    assert "No share has clearly moved" in written["report.html"]
+    assert "No share or overall rate has clearly moved" in written["report.html"]
     assert "ann-41" not in "".join(written.values())
     assert run("score", report, data, "--out", report, "--drop", "staff=ann-41").exit_code == 1
     assert contents(report) == before
@@ -90,6 +90,20 @@ def test_moved_shares_and_goal_rates_are_those_of_the_files(march, tmp_path):
     rates = [table["sequence"].str.contains("cart").mean() for table in tables]
     assert scored.goal_rates.loc["All sessions", ["before", "now"]].tolist() == rates
     assert scored.fit_check.still_fits
+    assert re.fullmatch(r"The share of “.*” went from (75|25)\.0% to 50\.0%\.", scored.largest_move)
+
+
+def test_a_rate_that_stays_is_no_move_and_a_larger_one_leads(tmp_path):
+    months = [pd.read_csv(write_shop(tmp_path / "s.csv", n)) for n in (100, 300)]
+    data = cm.load_sessions(months[0], page="page name", timeout=1800)
+    for goal in "home", "cart":
+        Analysis(data, cm.fit_mmm(data.sessions, 1), goal=goal).save(tmp_path / goal)
+    still = cm.score(tmp_path / "home", months[1])._repr_html_()
+    assert "No share or overall rate has clearly moved" in still
+    assert not re.search(r"to 100\.0%|[-+]0\.0\b", still)
+    rates = [month[month["page name"] == "cart"]["user"].nunique() / 401 for month in months]
+    moved = "The rate of reaching cart went from {:.1%} to {:.1%}.".format(*rates)
+    assert cm.score(tmp_path / "cart", months[1]).largest_move == moved
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

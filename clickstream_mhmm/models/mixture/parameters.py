@@ -336,6 +336,16 @@ class Parameters(Summarised):
             pd.DataFrame(self.emission[cluster], states, symbols) if self.hidden else None,
         )
 
+    def known_moves(self, cluster: int) -> pd.DataFrame:
+        """The transition table to show, with NaN for a page or state that nobody leaves.
+
+        A fit has no moves to count there, and gives every destination the same chance. Among two
+        destinations that may well be a finding, so it takes three.
+        """
+        moves = self.tables(cluster).transition
+        is_known = (np.ptp(self.transition[cluster], axis=1) > 1e-12) | (len(moves) < 3)
+        return moves.where(pd.Series(is_known, moves.index), axis=0)
+
     def channel_table(self, cluster: int, name: str) -> pd.DataFrame:
         """One cluster's emissions in a further channel."""
         symbols = pd.Index(self.channel_symbols[name], name=name)
@@ -364,8 +374,8 @@ class Parameters(Summarised):
                 {"probability": self.back}, self.cluster_labels
             )
         for k in self.clusters:
-            initial, transition, emission = self.tables(k)
-            moves = pd.concat([initial.to_frame("(start)").T, transition])
+            initial, _, emission = self.tables(k)
+            moves = pd.concat([initial.to_frame("(start)").T, self.known_moves(k)])
             tables[f"{self.cluster_name(k)}: start and transitions"] = moves.rename_axis(
                 index="from", columns="to"
             )

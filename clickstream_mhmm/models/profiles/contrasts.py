@@ -15,10 +15,16 @@ _SMALL_EFFECT = 0.2  # Cohen's h
 _STANDARD_ERRORS = 4  # hundreds of habits are tried, so fewer would name a group by its noise
 _LEAST_RATIO = 1.2
 _MOST_MOVES = 200
+# A name is said plainly only if it holds for so many of a group's sessions.
+_MOSTLY_DONE = 0.75
+_MOSTLY_AVOIDED = 0.9
 
 
 class Habit(NamedTuple):
-    """``name`` is "views blog", and ``deed`` "view blog". Habits on one topic say much the same."""
+    """Something that a session may do, such as ``name`` "views blog" or ``deed`` "view blog".
+
+    Habits on the same ``topics`` say much the same, so only one of them is told.
+    """
 
     name: str
     deed: str
@@ -36,7 +42,14 @@ class Contrast(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.habit.name if self.share > self.others else str(self.habit.opposite)
+        """The habit or its opposite if most sessions agree, and else a comparison."""
+        if self.share > self.others:
+            return (
+                self.habit.name if self.share >= _MOSTLY_DONE else f"more often {self.habit.name}"
+            )
+        if 1 - self.share >= _MOSTLY_AVOIDED:
+            return str(self.habit.opposite)
+        return f"less often {self.habit.name}"
 
     def __str__(self) -> str:
         share = f"{'only ' if self.share < self.others else ''}{percent(self.share)}"

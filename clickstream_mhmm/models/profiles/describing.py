@@ -1,7 +1,7 @@
 """What each cluster's sessions are like, in numbers and in plain words."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,10 @@ from .contrasts import Contrast, Habits, area_name, percent, tally
 
 _LEAD_INS = {"region": "from", "device": "on", "month": "in"}
 _PATH_STEPS = 4
+# Two parts of a name that open alike are joined by "and".
+_SHARED_OPENING = re.compile(
+    r"^((?:more|less) often (?:views|goes)|views|avoids|goes|more often) (.*), \1 "
+)
 _NOTABLE = 0.05  # the least excess over the site's share that is worth a mention
 
 
@@ -91,8 +95,8 @@ class Profile:
     @property
     def lines(self) -> dict[str, str]:
         """Further facts by their heading."""
-        typical = "Typical paths, from two clicks up" if self.single else "Typical paths"
-        lines = {"They arrive at": top_shares(self.entries), typical: top_paths(self.paths)}
+        paths = "Commonest paths, from two clicks up" if self.single else "Commonest paths"
+        lines = {"They arrive at": top_shares(self.entries), paths: top_paths(self.paths)}
         if self.back is not None and self.back >= 0.005:
             lines["They go back"] = (
                 f"the model reads {self.back:.0%} of later clicks as a return to the area of two "
@@ -104,14 +108,14 @@ class Profile:
                 f"typically {median}; half of the stays last {lower} to {upper}"
             )
         for name, shares in self.channels.items():
-            lines[f"Their {name}"] = top_shares(shares, of_areas=False)
+            lines[f"Their {name}"] = top_shares(shares, name=_level_name)
         if self.traits is not None:
             lines["Who they are"] = who_they_are(self.traits)
         if self.share < 0.995:
             lines["How distinct"] = (
                 "no session is more likely to belong here than elsewhere"
                 if np.isnan(self.certainty)
-                else f"about {self.certainty:.0%} of the sessions placed here should belong here"
+                else f"by the model, {percent(self.certainty)} of those placed here belong here"
             )
         return lines
 
@@ -169,12 +173,13 @@ def profiles_of(
 
 
 def _named(contrasts: list[Contrast]) -> tuple[str, list[Contrast]]:
-    """A name from the widest difference and any close second; and those, with what is avoided."""
+    """A name from the widest difference and any close second, and the differences to tell."""
     gaps = [abs(one.share - one.others) for one in contrasts]
     leading = contrasts[: 2 if len(gaps) > 1 and 2 * gaps[1] >= gaps[0] else 1]
-    leading.sort(key=lambda one: one.share < one.others)
+    # A plain part comes first, so that "more often" is never read as covering it.
+    leading.sort(key=lambda one: (one.share < one.others, one.name != one.habit.name))
     avoided = [one for one in contrasts if one.share < one.others]
-    name = re.sub(r"^(views|avoids) (.*), \1 ", r"\1 \2 and ", ", ".join(c.name for c in leading))
+    name = _SHARED_OPENING.sub(r"\1 \2 and ", ", ".join(one.name for one in leading))
     return name, list(dict.fromkeys(leading + contrasts[:2] + avoided[:1]))
 
 
@@ -301,11 +306,18 @@ def visitor_findings(sessions: Sequences, covariates: Iterable[str], most: int =
     return [sentence for _, sentence in sorted(found, reverse=True)[:most]]
 
 
+def visitor_mix(sessions: Sequences, covariates: Iterable[str]) -> dict[str, str]:
+    """The commonest levels of each covariate, as shares of the sessions in which it is known."""
+    weights = sessions.weights[:, None]
+    shares = {name: covariate_shares(sessions, name, weights)["all"] for name in covariates}
+    return {name: top_shares(one, name=_level_name) for name, one in shares.items()}
+
+
 def who_they_are(traits: pd.DataFrame) -> str:
     if traits.empty:
-        return "much like the site's other visitors"
+        return "not clearly different from the other visitors"
     return "more often " + in_words(
-        f"{_trait(name, level)} ({share:.0%}, against {overall:.0%} overall)"
+        f"{_trait(name, level)} ({percent(share)}, against {percent(overall)} overall)"
         for (name, level), share, overall in traits.itertuples()
     )
 
@@ -314,13 +326,27 @@ def _trait(name: str, level: Any) -> str:
     if level == "Unknown":
         return f"with no known {name}"
     lead_in = _LEAD_INS.get(name) if isinstance(level, str) and not level.isdigit() else None
-    return f"{lead_in or f'with {name}'} {level}"
+    return f"{lead_in or f'with {name}'} {_level_name(level)}"
 
 
-def top_shares(shares: pd.Series, unit: str = "", of_areas: bool = True) -> str:
+def _level_name(level: Any) -> str:
+    """A quartile by its two ends, and any other level as it is."""
+    if isinstance(level, pd.Interval):
+        return " to ".join(map(_rounded_end, (level.left, level.right)))
+    return str(level)
+
+
+def _rounded_end(end: Any) -> str:
+    if isinstance(end, pd.Timestamp):
+        return str(end.date())
+    return f"{end:,.0f}" if abs(end) >= 1000 else f"{end:z.4g}"
+
+
+def top_shares(shares: pd.Series, unit: str = "", name: Callable[[Any], str] = area_name) -> str:
+    """The largest share and up to two more that are notable, with a ``unit`` after the first."""
     top = shares.nlargest(max(1, min(3, (shares >= _NOTABLE).sum())))
     return in_words(
-        f"{area_name(label) if of_areas else label} ({percent(share)}{'' if i else unit})"
+        f"{name(label)} ({percent(share)}{'' if i else unit})"
         for i, (label, share) in enumerate(top.items())
     )
 

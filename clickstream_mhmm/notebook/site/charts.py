@@ -1,16 +1,17 @@
 """The numbers behind the report's pictures, which its templates draw as plain HTML."""
 
 import io
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from matplotlib.image import imsave
 
 from ...explore.transitions import lag_matrices
+from ...models.placement import Placement
 from ...models.profiles.contrasts import area_name
 from ...plots.paths import index_image
-from ...plots.style import is_among_largest, wrapped
+from ...plots.style import commonest_colours, is_among_largest, wrapped
 from ...sequences import Sequences
 from ..markup import data_url
 
@@ -67,21 +68,47 @@ def share_over_time(period: pd.Series, weights: np.ndarray, is_own: np.ndarray) 
     return totals.assign(share=share, height=(share / share.max()).fillna(0))
 
 
-def pooled_names(sessions: Sequences, most: int = _MOST_AREAS) -> pd.Series:
-    """The name of each area that has clicks, the commonest first. Rare ones share a name."""
-    clicks = sessions.symbol_counts()
-    clicks = clicks[clicks > 0].sort_values(ascending=False, kind="stable")
-    is_shown = is_among_largest(clicks, most)
-    return clicks.index.to_series().map(area_name).where(is_shown, f"{(~is_shown).sum()} others")
+def clicks_by_group(placed: Placement) -> pd.DataFrame:
+    """(groups, areas) the weighted clicks of each group that has sessions, the largest first."""
+    sessions = placed.sessions
+    rows = {
+        placed.groups[k]: sessions[placed.group == k].symbol_counts() for k in placed.largest_first
+    }
+    return pd.DataFrame(rows).T
 
 
-def next_clicks(sessions: Sequences, names: pd.Series) -> pd.DataFrame:
-    """Where the next click goes from each area, by ``names``. One that nobody leaves has NaN."""
-    moves = lag_matrices(sessions, 1, counts=True)[1].loc[names.index]
-    return area_shares(moves.groupby(names, sort=False).sum(), names)
+class ShownAreas(NamedTuple):
+    """The areas in the one order and colouring that all of a report's pictures keep.
 
+    ``names`` has every area with clicks, the commonest first. Those without ``colours`` come last
+    and share a name, such as "5 others".
+    """
 
-def area_shares(counts: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
-    """Each row's shares of the areas, pooled by ``names`` and under headings of one line."""
-    pooled = counts[names.index].T.groupby(names, sort=False).sum()
-    return (pooled / pooled.sum()).T.rename(columns=wrapped(pooled.index, lines=1))
+    names: pd.Series
+    colours: dict[Any, str]
+
+    @classmethod
+    def of(cls, clicks: pd.DataFrame) -> Self:
+        """From ``clicks_by_group``. An area is shown if it matters to any one group."""
+        totals = clicks.sum().sort_values(ascending=False, kind="stable")
+        totals = totals[totals > 0]
+        peaks = (clicks.T / clicks.sum(axis=1)).max(axis=1).loc[totals.index]
+        is_shown = is_among_largest(peaks, _MOST_AREAS)
+        names = (
+            totals.index.to_series().map(area_name).where(is_shown, f"{(~is_shown).sum()} others")
+        )
+        order = is_shown.sort_values(ascending=False, kind="stable").index
+        return cls(names.loc[order], commonest_colours(clicks.sum() * is_shown))
+
+    def pooled(self, by_area: pd.DataFrame) -> pd.DataFrame:
+        """Rows by area as rows by name."""
+        return by_area.loc[self.names.index].groupby(self.names, sort=False).sum()
+
+    def shares(self, counts: pd.DataFrame) -> pd.DataFrame:
+        """Each row's shares of the areas in its columns, or NaN if it has no count."""
+        pooled = self.pooled(counts.T)
+        return (pooled / pooled.sum()).T.rename(columns=wrapped(pooled.index, lines=1))
+
+    def next_clicks(self, sessions: Sequences) -> pd.DataFrame:
+        """Where the next click goes from each area. One that nobody leaves has NaN."""
+        return self.shares(self.pooled(lag_matrices(sessions, 1, counts=True)[1]))

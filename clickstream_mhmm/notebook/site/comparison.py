@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ...models.placement import Placement
+from ...models.placement import EVERYONE, Placement
+from ...models.profiles.contrasts import area_name
 from ...weblog.loading import Loaded
 from ..record import saving
 from ..tables import write_csv
@@ -63,11 +64,23 @@ class Scored:
             return "The model still fits in the main, but visits have changed."
         return "The model no longer fits: visits have changed. Run analyze again."
 
+    @property
+    def largest_move(self) -> str:
+        """The largest clear change in a profile's share or in the rate of reaching the goal."""
+        moves = self.shares.rename("The share of “{}”".format)
+        if self.goal_rates is not None:
+            goal = f"The rate of reaching {area_name(self.saved.goal)}"
+            moves = pd.concat([moves, self.goal_rates.loc[[EVERYONE]].set_axis([goal])])
+        if (clear := moves[moves["is_clear"]]).empty:
+            what = "share" if self.goal_rates is None else "share or overall rate"
+            return f"No {what} has clearly moved."
+        move = clear.loc[clear["change"].abs().idxmax()]
+        return f"{move.name} went from {move['before']:.1%} to {move['now']:.1%}."
+
     def _render(self, template: str) -> str:
         clicks = pd.DataFrame({"before": self.saved.clicks, "now": clicks_of(self.data)}).fillna(0)
         areas = (clicks / clicks.sum()).rename_axis("area")
         areas = areas.loc[abs(areas["now"] - areas["before"]).sort_values(ascending=False).index]
-        clear = self.shares[self.shares["is_clear"]]
         gains = {}
         if check := self.fit_check:
             gains["saved"] = np.expm1(check.saved - check.plain)
@@ -77,7 +90,6 @@ class Scored:
             template,
             scored=self,
             period=period(self.data),
-            largest=None if clear.empty else clear.loc[clear["change"].abs().idxmax()],
             gains=gains,
             areas=areas.map("{:.1%}".format),
         )
@@ -106,4 +118,6 @@ def _moved(before: pd.DataFrame, now: pd.DataFrame) -> pd.DataFrame:
     upper = change + np.hypot(now["upper"] - now["rate"], before["rate"] - before["lower"])
     columns = {"sessions": now["sessions"], "before": before["rate"], "now": now["rate"]}
     columns |= {"change": change, "lower": lower, "upper": upper}
-    return pd.DataFrame(columns).assign(is_clear=(lower > 0) | (upper < 0)).rename_axis("profile")
+    # A change that is too small to show in the rates is no move, however sure it is.
+    is_clear = ((lower > 0) | (upper < 0)) & (abs(change) >= 0.001)
+    return pd.DataFrame(columns).assign(is_clear=is_clear).rename_axis("profile")

@@ -8,27 +8,27 @@ import pandas as pd
 from ... import plots
 from ...explore.rules import association_rules
 from ...explore.transitions import exit_probabilities
-from ...models.placement import EVERYONE, Placement, area_code
+from ...models.placement import EVERYONE, Placement
 from ...models.profiles import describing
 from ...models.profiles.contrasts import area_name
-from ...plots.style import FAINT, commonest_colours, is_among_largest
+from ...plots.style import FAINT
 from ...sequences import Sequences, Symbol
 from ..markup import figure_html
 from . import charts, report_checks
 from .pages import render
 
-_AREAS_ON_CARD = 8
-
 
 def report_page(analysis: Any) -> str:
     """The report on an ``Analysis``. Each section computes its own numbers, and may fail alone."""
     sessions = analysis.data.sessions
-    clicks = sessions.symbol_counts()
+    clicks = charts.clicks_by_group(analysis.placement)
     return render(
         "report.html",
         analysis=analysis,
         n_clicks=sessions.weights @ sessions.lengths,
-        commonest_shares=clicks.nlargest(_AREAS_ON_CARD) / clicks.sum(),
+        sessions_by_visitor=None if sessions.visitors is None else np.bincount(sessions.visitors),
+        clicks=clicks,
+        areas=charts.ShownAreas.of(clicks),
         charts=charts,
         checks=report_checks,
         describing=describing,
@@ -50,7 +50,7 @@ def goal_routes(placed: Placement, goal: Symbol) -> pd.DataFrame:
     members = [placed.group == k for k in placed.largest_first]
     weights = sessions.weights_in(np.column_stack([np.ones(len(sessions)), *members]))
     arriving = sessions[reached]
-    at_goal = np.flatnonzero(arriving.codes == area_code(sessions, goal))
+    at_goal = np.flatnonzero(arriving.codes == sessions.code_of(goal))
     first_at_goal = at_goal[np.searchsorted(at_goal, arriving.offsets[:-1])]
     up_to_goal = arriving.first_clicks(arriving.position_of_click[first_at_goal] + 1)
     ways = describing.common_paths(up_to_goal, weights[reached], from_end=True)
@@ -71,29 +71,34 @@ def short_visitors(placed: Placement, covariates: list[str]) -> dict[str, str]:
     return {"Who they are": describing.who_they_are(traits[0])} if traits else {}
 
 
-def card_areas(own: Sequences, everyone: Sequences) -> dict[str, Any]:
-    """The ``rows`` of a group's commonest areas, what is left of the ``others``, and ``colours``.
-
-    A row has an area's clicks, their share, its exit and bounce rates and its median seconds.
-    """
+def card_areas(own: Sequences, everyone: Sequences, areas: charts.ShownAreas) -> pd.DataFrame:
+    """A group's ``clicks`` in each of the report's areas, with their rates, stays and colour."""
     table = exit_probabilities(own)
+    table["exits"] = table["clicks"] * table["exit_rate"]
+    table["arrivals"] = everyone.first_clicks(1).symbol_counts()
+    table = areas.pooled(table)
     clicks = table["clicks"]
-    colours = commonest_colours(clicks * is_among_largest(clicks, _AREAS_ON_CARD))
-    table["share"] = clicks / clicks.sum()
-    table["bounce_rate"] = clicks / everyone.first_clicks(1).symbol_counts()
-    rows = table.loc[list(colours)].sort_values("clicks", ascending=False, kind="stable")
+    firsts = areas.names.drop_duplicates().index  # an area of each name
     weights = own.weights[own.session_of_click]
-    rows["stays"] = [
-        describing.stay_quartiles(own.stays, weights * (own.codes == area_code(own, area)))
-        for area in rows.index
-    ]
-    others = table["share"].drop(rows.index)
-    return {"rows": rows, "others": others[others > 0], "colours": colours, "faint": FAINT}
+    return table.assign(
+        share=clicks / clicks.sum(),
+        exit_rate=table["exits"] / clicks,
+        bounce_rate=clicks / table["arrivals"],
+        colour=[areas.colours.get(area, FAINT) for area in firsts],
+        stays=[
+            describing.stay_quartiles(own.stays, weights * (own.codes == own.code_of(area)))
+            if area in areas.colours
+            else None
+            for area in firsts
+        ],
+    )
 
 
 def seen_together(sessions: Sequences) -> pd.DataFrame:
-    """The ten combinations of areas that most exceed chance, of those that are common."""
+    """The ten common pairs of areas that most exceed chance, each in its surer direction."""
     rules = association_rules(
-        sessions.with_length(2), min_support=0.05, min_confidence=0.3, max_length=3
+        sessions.with_length(2), min_support=0.05, min_confidence=0.05, max_length=2
     )
-    return rules[rules["lift"] >= 1.2].nlargest(10, "lift")
+    rules = rules[rules["lift"] >= 1.2].sort_values("confidence", ascending=False)
+    pairs = [frozenset([*rule.antecedent, rule.consequent]) for rule in rules.itertuples()]
+    return rules[~pd.Index(pairs).duplicated()].nlargest(10, "lift")
