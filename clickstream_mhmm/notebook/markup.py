@@ -37,7 +37,7 @@ def numbering(name: str) -> list[int]:
 
 
 def item_title(name: str) -> str:
-    """``figure_5_04`` is "Figure 5.4"; a name without a number is spelt out."""
+    """An item's title: "Figure 5.4" for ``figure_5_04``, and for one without a number its words."""
     if number := ".".join(map(str, numbering(name))):
         paper = "Blanc and Giudici, " if name.startswith("bg_") else ""
         return f"{paper}{'Table' if 'table' in name else 'Figure'} {number}"

@@ -42,7 +42,7 @@ def plan(
     options: Mapping[str, Any],
     typed: Sequence[str] = (),
 ) -> dict[Path, dict[str, Any]]:
-    """Every parameter of each notebook: its default, then the run size's, then the user's.
+    """Each notebook's parameters: its defaults, overridden by the run size and then by the user.
 
     ``options`` holds values, None where not given; ``typed`` holds ``NAME=VALUE`` texts.
     """

@@ -129,7 +129,7 @@ def _execute(
             cause = error.evalue
             if error.ename != Refusal.__name__:
                 failed = f"failed_{notebook.name}"
-                text = _fit_to_share(executed, saved)
+                text = _shareable(executed, saved)
                 folder.clear_draft()
                 (folder.draft / failed).write_text(text, encoding="utf-8")
                 folder.commit(notebook.stem)
@@ -140,11 +140,11 @@ def _execute(
             cause = "Python died, most likely for lack of memory."
             cell = f"this cell:\n\n{progress.code}"
             raise NotebookError(notebook, cell, "DeadKernelError", cause) from None
-    executed.write_text(_fit_to_share(executed, saved), encoding="utf-8")
+    executed.write_text(_shareable(executed, saved), encoding="utf-8")
 
 
-def _fit_to_share(executed: Path, parameters: dict[str, Any]) -> str:
-    """An executed notebook with the parameters as they may be saved, and no folder of ours."""
+def _shareable(executed: Path, parameters: dict[str, Any]) -> str:
+    """An executed notebook's text, with these parameters and without this machine's paths."""
     from papermill.translators import translate_parameters
 
     folders = sorted({str(Path(__file__).parents[2]), *filter(None, sys.path)}, reverse=True)

@@ -27,7 +27,7 @@ def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
 
 
 def _times_as_text(times: pd.Series) -> Any:
-    """Arrow spells zoned times many times faster than ``to_csv``."""
+    """Zoned times as text, which Arrow writes many times faster than ``to_csv``."""
     is_whole = (times.dt.microsecond.fillna(0) == 0).all()
     return pa.array(times.dt.as_unit("s" if is_whole else "us")).cast(pa.string()).to_pandas().array
 

@@ -49,7 +49,7 @@ def show_warnings_as_notes(spell: Spelling) -> None:
 
 
 def word_in_kernel(spell: Spelling) -> None:
-    """Only text leaves a kernel, so its warnings and refusals are worded before they do."""
+    """Make a kernel word its own warnings and refusals, since papermill passes on only text."""
     from IPython import get_ipython
 
     def refuse(shell: Any, _kind: type, error: Exception, traceback: Any, **_: Any) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 
 def flattened(frame: pd.DataFrame) -> pd.DataFrame:
-    """One row of text headers, and the index as columns unless it only counts the rows."""
+    """The frame with one row of headers, and its index as columns unless that only counts rows."""
     headers = [
         " ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label)
         for label in frame.columns

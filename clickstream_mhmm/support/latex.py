@@ -131,7 +131,7 @@ def _signed(number: str) -> str:
 
 
 def _prose(text: str) -> str:
-    """A line may end inside a very long word, such as a path."""
+    """Text as LaTeX, in which a line may break inside a very long word, such as a path."""
     pieces = re.split(r"(\S{25})(?=\S)", text)
     return r"\allowbreak{}".join(map(_escaped, pieces))
 

@@ -16,7 +16,7 @@ _SHOWN |= {"max_rows": 60, "max_cols": 60}
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """Opening ``lines``, then ``tables`` by title."""
+    """What a result shows: some opening ``lines``, and then ``tables`` under their titles."""
 
     lines: tuple[str, ...]
     tables: dict[str, pd.DataFrame]

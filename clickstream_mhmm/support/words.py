@@ -10,7 +10,7 @@ def listed(values: Iterable[object], most: int = 10) -> str:
 
 
 def in_words(values: Iterable[object], conjunction: str = "and") -> str:
-    """``[1, 2, 3]`` is "1, 2 and 3"."""
+    """Values as a list in a sentence, such as "1, 2 and 3"."""
     *others, last = map(str, values)
     return f"{', '.join(others)} {conjunction} {last}" if others else last
 

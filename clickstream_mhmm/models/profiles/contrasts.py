@@ -183,7 +183,7 @@ class Habits:
         self.totals = np.concatenate(totals, axis=1)  # sessions with each habit, uses, chances
 
     def apart(self, group: int, among: Sequence[int] | None = None) -> list[Contrast]:
-        """A group's clear differences from the others, the widest first and each topic once."""
+        """A group's clear differences from the others, the widest first, with one on each topic."""
         others = [k for k in (among or range(len(self.sizes))) if k != group]
         n = self.sizes[group]
         m = self.sizes[others].sum()

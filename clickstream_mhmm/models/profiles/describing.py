@@ -79,7 +79,7 @@ class Profile:
 
     @property
     def sentence(self) -> str:
-        """What sets it apart."""
+        """What sets the profile apart from the others, in a sentence or two."""
         if not self.share:
             return "No session belongs here."
         if not self.contrasts:
@@ -184,7 +184,7 @@ def _named(contrasts: list[Contrast]) -> tuple[str, list[Contrast]]:
 
 
 def _distinct_names(profiles: list[Profile], habits: Habits) -> list[str]:
-    """Twins are named by a habit that parts them, else by pace or length, else by number."""
+    """Names that all differ. Like ones gain a habit, else their length and pace, else a number."""
 
     def habit(one: Profile, twins: list[int]) -> str | None:
         names = (contrast.name for contrast in habits.apart(one.cluster, twins))
@@ -217,7 +217,7 @@ def shares_at(sessions: Sequences, clicks: NDArray[Any], weights: Array) -> pd.D
 
 
 def stay_quartiles(stays: Array | None, weights: Array) -> pd.Series | None:
-    """Of the seconds on a page, from each click's stay and weight; ``None`` if none is known."""
+    """The weighted quartiles of the clicks' seconds on a page, or ``None`` if none is known."""
     if stays is None or not (seen := np.isfinite(stays) & (weights > 0)).any():
         return None
     levels = [0.25, 0.5, 0.75]

@@ -89,7 +89,7 @@ class ShownAreas(NamedTuple):
 
     @classmethod
     def of(cls, clicks: pd.DataFrame) -> Self:
-        """From ``clicks_by_group``. An area is shown if it matters to any one group."""
+        """Choose the areas with the largest share of any one group, from ``clicks_by_group``."""
         totals = clicks.sum().sort_values(ascending=False, kind="stable")
         totals = totals[totals > 0]
         peaks = (clicks.T / clicks.sum(axis=1)).max(axis=1).loc[totals.index]
@@ -101,7 +101,7 @@ class ShownAreas(NamedTuple):
         return cls(names.loc[order], commonest_colours(clicks.sum() * is_shown))
 
     def pooled(self, by_area: pd.DataFrame) -> pd.DataFrame:
-        """Rows by area as rows by name."""
+        """A table with a row for each area, with the rows of those that share a name summed."""
         return by_area.loc[self.names.index].groupby(self.names, sort=False).sum()
 
     def shares(self, counts: pd.DataFrame) -> pd.DataFrame:
