@@ -1,6 +1,7 @@
 """Run notebooks through papermill, and keep their results only if every one of them passes."""
 
 import json
+import logging
 import os
 import re
 import sys
@@ -136,6 +137,10 @@ def _execute(
                 cause = f"{error.ename}: {cause}\n\nThe traceback is in {folder.path / failed}."
             cell = f"cell [{error.exec_count}]:\n\n{error.source}"
             raise NotebookError(notebook, cell, error.ename, cause) from None
+        except KeyboardInterrupt:
+            # The cell that was left waiting would report the kernel's end with a traceback.
+            logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+            raise
         except DeadKernelError:
             cause = "Python died, most likely for lack of memory."
             cell = f"this cell:\n\n{progress.code}"

@@ -119,7 +119,10 @@ def test_the_visitors_are_counted_and_described_also_in_one_population():
     data = cm.load_sessions(table, categorical="country")
     text = text_of(Analysis(data, cm.fit_mmm(sessions_to_fit(data), 1)).report)
     assert "clicks by 450 visitors" in text and "country: 29 (80%) and 9 (20%)" in text
-    assert "Of the 450 visitors, 11% came more than once, and the most frequent of them 4 times" in text
+    assert (
+        "Of the 450 visitors, 11% came more than once, and the most frequent of them 4 times"
+        in text
+    )
 
 
 def test_a_page_that_nobody_leaves_gets_no_moves():
