@@ -3,6 +3,7 @@ from . import plots as plots
 from . import textbook as textbook
 from . import weblog as weblog
 from .explore import association_rules as association_rules
+from .explore import compare_groups as compare_groups
 from .explore import exit_probabilities as exit_probabilities
 from .explore import lag_matrices as lag_matrices
 from .explore import sequence_rules as sequence_rules
@@ -25,6 +26,7 @@ from .models import select_mhmm as select_mhmm
 from .models import select_mmm as select_mmm
 from .models import select_model as select_model
 from .models import time_in_states as time_in_states
+from .models import visitor_types as visitor_types
 from .notebook import score as score
 from .sequences import Sequences as Sequences
 from .support.bundled import bundled as bundled

@@ -242,7 +242,8 @@ class Sequences:
         """A covariate as groups: its values, or their quartiles if it has many numbers or dates."""
         if covariate not in self.covariates:
             raise ValueError(
-                f"There is no covariate {covariate!r} among {listed(self.covariates) or 'none'}."
+                f"There is no covariate {covariate!r} among {listed(self.covariates) or 'none'}. "
+                "Pass it as covariates= when you read or build the sessions."
             )
         values = self.covariates[covariate]
         if values.dtype.kind in "iufM" and values.nunique() > MOST_LEVELS:

@@ -7,6 +7,8 @@ from .graphical import LogLinear as LogLinear
 from .graphical import PageRegressions as PageRegressions
 from .graphical import loglinear as loglinear
 from .graphical import page_regressions as page_regressions
+from .groups import GroupComparison as GroupComparison
+from .groups import compare_groups as compare_groups
 from .markov import MarkovChain as MarkovChain
 from .markov import MixtureTransition as MixtureTransition
 from .markov import compare_orders as compare_orders

@@ -15,6 +15,8 @@ from .mixture.model import load_model as load_model
 from .profiles.describing import describe_profiles as describe_profiles
 from .profiles.tables import representative_sessions as representative_sessions
 from .profiles.tables import time_in_states as time_in_states
+from .profiles.types import VisitorTypes as VisitorTypes
+from .profiles.types import visitor_types as visitor_types
 from .uncertainty.bootstrapping import bootstrap as bootstrap
 from .uncertainty.outcomes import outcome_by_profile as outcome_by_profile
 from .validation import compare_held_out as compare_held_out

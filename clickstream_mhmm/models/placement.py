@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from ..sequences import Array, Sequences, Symbol
 from ..support.folds import Units
+from ..support.intervals import wilson
 from .mixture.model import Mixture
 
 MIN_CLICKS = 2
 EVERYONE = "All sessions"
 _BLOCK = 100_000  # sessions scored at one time, to spare memory
 _NO_VARIANCE = 1e-24  # of a rate: anything smaller is rounding error
-_Z = 1.959964  # of a 95% interval
 
 area_code = Sequences.code_of  # the name by which notebooks check a goal
 
@@ -112,18 +112,12 @@ class Placement:
             effective = min(of_sessions, rate * (1 - rate) / variance)
         else:
             effective = n**2 / (units.copies @ np.bincount(units.of_row, row_weights) ** 2)
-        values = n, hits, rate, *_wilson(rate, effective)
+        values = n, hits, rate, *wilson(rate, effective)
         return pd.Series(values, ["sessions", "reached", "rate", "lower", "upper"])
 
     @cached_property
     def _units(self) -> Units:
         return Units.of(self.sessions.weights, self.sessions.visitors)
-
-
-def _wilson(rate: float, n: float) -> tuple[float, float]:
-    centre = rate + _Z**2 / (2 * n)
-    half = _Z * np.sqrt(rate * (1 - rate) / n + (_Z / (2 * n)) ** 2)
-    return max(0.0, (centre - half) / (1 + _Z**2 / n)), min(1.0, (centre + half) / (1 + _Z**2 / n))
 
 
 def place_sessions(model: Mixture, sessions: Sequences, min_clicks: int = MIN_CLICKS) -> Placement:

@@ -10,6 +10,9 @@ from .membership import coefficients as coefficients
 from .membership import predicted_shares as predicted_shares
 from .paths import distribution_plot as distribution_plot
 from .paths import index_plot as index_plot
+from .people import difference_graph as difference_graph
+from .people import type_histories as type_histories
+from .people import type_mixes as type_mixes
 from .plates import plate_diagram as plate_diagram
 from .selection import criteria as criteria
 from .selection import fit_check as fit_check

@@ -12,10 +12,10 @@ from .style import (
     MUTED,
     PALETTE,
     add_keys,
-    ink_on,
     name_rows,
     new_figure,
     new_panels,
+    stacked_bars,
     styled,
     wrapped,
 )
@@ -61,27 +61,17 @@ def coefficients(fit: Fit, level: float = 0.95) -> Figure:
 @styled
 def predicted_shares(fit: Fit, covariate: str) -> Figure:
     """The clusters' shares over a covariate, from ``fit.predicted_shares``."""
-    names = wrapped(map(fit.model.cluster_name, fit.model.clusters))
-    shares = fit.predicted_shares(covariate).set_axis(list(names.values()), axis="columns")
+    names = list(map(fit.model.cluster_name, fit.model.clusters))
+    shares = fit.predicted_shares(covariate).set_axis(names, axis="columns")
     colours = [PALETTE[k % len(PALETTE)] for k in fit.model.clusters]
-    if fit.model.design.levels[str(covariate)] is None:
-        import seaborn as sns  # slow to load, and no other picture needs it
+    if fit.model.design.levels[str(covariate)] is not None:
+        return stacked_bars(shares, colours, f"Predicted shares, by {covariate}")
+    import seaborn as sns  # slow to load, and no other picture needs it
 
-        figure, axes = new_figure()
-        sns.lineplot(shares, palette=colours, dashes=False, legend=False, ax=axes)
-        axes.set(ylabel="Predicted share", ylim=(0, 1))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.grid(axis="y")
-    else:
-        figure, axes = new_figure(height=0.8 + 0.26 * len(shares))
-        for (_, share), end, colour in zip(
-            shares.items(), shares.cumsum(axis=1).T.to_numpy(), colours, strict=True
-        ):
-            bars = axes.barh(range(len(shares)), share, left=end - share, color=colour)
-            numbers = [f"{p:.0%}" if p >= 0.07 else "" for p in share]
-            axes.bar_label(bars, numbers, label_type="center", size=8, color=ink_on(colour))
-        name_rows(axes, shares.index)
-        axes.set(xlim=(0, 1), xticks=[], ylim=(len(shares) - 0.5, -0.5))
-        axes.set_title(f"Predicted shares, by {covariate}")
-    add_keys(figure, {"": zip(shares.columns, colours, strict=True)})
+    figure, axes = new_figure()
+    sns.lineplot(shares, palette=colours, dashes=False, legend=False, ax=axes)
+    axes.set(ylabel="Predicted share", ylim=(0, 1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y")
+    add_keys(figure, {"": zip(wrapped(names).values(), colours, strict=True)})
     return figure

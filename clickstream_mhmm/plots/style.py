@@ -233,3 +233,18 @@ def add_keys(figure: Figure, keys: Mapping[str, Iterable[tuple[str, str]]]) -> N
     for legend, inches in legends.items():
         legend.set_bbox_to_anchor((0, inches / height), figure.transFigure)
     figure.set_layout_engine("constrained", rect=(0, 1 - above / height, 1, above / height))
+
+
+def stacked_bars(shares: pd.DataFrame, colours: list[str], title: str) -> Figure:
+    """A bar for each row of shares, with a colour for each column."""
+    figure, axes = new_figure(height=0.8 + 0.26 * len(shares))
+    left = 0
+    for share, colour in zip(shares.to_numpy().T, colours, strict=True):
+        bars = axes.barh(range(len(shares)), share, left=left, color=colour)
+        numbers = [f"{p:.0%}" if p >= 0.07 else "" for p in share]
+        axes.bar_label(bars, numbers, label_type="center", size=8, color=ink_on(colour))
+        left = left + share
+    name_rows(axes, shares.index)
+    axes.set(xlim=(0, 1), xticks=[], ylim=(len(shares) - 0.5, -0.5), title=title)
+    add_keys(figure, {"": zip(wrapped(shares).values(), colours, strict=True)})
+    return figure

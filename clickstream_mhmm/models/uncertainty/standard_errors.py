@@ -12,6 +12,7 @@ from ...support.parallel import in_parallel
 from ..engine.batch_em import BatchEM
 from ..engine.kernels import em
 from ..engine.kernels.lanes import WIDTH
+from ..mixture.model import Mixture
 from ..mixture.parameters import log_softmax
 from ..training import Estimate
 
@@ -82,22 +83,35 @@ def _free_parameters(batch: BatchEM, point: Array, least: float) -> NDArray[np.b
     return is_free
 
 
+def _free_entries(batch: BatchEM, point: Array, least: float) -> NDArray[np.int64]:
+    """The places in a point of the free parameters, and then of the coefficients."""
+    first = batch.n_probabilities + batch.corpus.patterns.n_columns
+    own = np.flatnonzero(_free_parameters(batch, point, least))
+    free = np.append(own, np.arange(first, batch.size))
+    if len(free) > MAX_FREE:
+        raise TooManyParameters(
+            f"Standard errors take at most {MAX_FREE:,} free parameters, and this fit has "
+            f"{len(free):,}. Use fit.bootstrap(), or conditional=True to treat the model as known."
+        )
+    return free
+
+
+def nudged_models(fit: Estimate, step: float) -> list[Mixture]:
+    """The fit's model, and then that model with each free parameter in turn moved by a step."""
+    batch, point = fit.in_engine()
+    free = _free_entries(batch, point, _BOUNDARY * fit.sessions.weights.mean())
+    steps = step * (np.append(-1, free)[:, None] == np.arange(batch.size))
+    return [fit.training.model_at(batch, moved) for moved in _moved(batch, point, steps)]
+
+
 def _observed_information(batch: BatchEM, point: Array, least: float) -> tuple[Array, Array]:
     """Information on the coefficients of clusters 1 and up, with all else profiled out.
 
     Also (coefficients, size) how every entry follows a coefficient in that profile. The Hessian is
     the central difference of the exact score, which one E-step gives.
     """
-    end = batch.n_probabilities
-    is_free = _free_parameters(batch, point, least)
-    n_other = int(is_free.sum())
-    coefficients = np.arange(end + batch.corpus.patterns.n_columns, batch.size)
-    free = np.append(np.flatnonzero(is_free), coefficients)
-    if len(free) > MAX_FREE:
-        raise TooManyParameters(
-            f"Standard errors take at most {MAX_FREE:,} free parameters, and this fit has "
-            f"{len(free):,}. Use fit.bootstrap()."
-        )
+    free = _free_entries(batch, point, least)
+    n_other = int((free < batch.n_probabilities).sum())
 
     def columns(group: np.ndarray) -> Array:
         steps = np.zeros((len(group), batch.size))
@@ -111,7 +125,7 @@ def _observed_information(batch: BatchEM, point: Array, least: float) -> tuple[A
     full = (full + full.T) / 2
     other = full[:n_other, :n_other]
     cross = full[n_other:, :n_other]
-    follows = np.zeros((len(coefficients), batch.size))
+    follows = np.zeros((len(free) - n_other, batch.size))
     follows[:, free] = np.hstack(
         [-cross @ np.linalg.pinv(other, 1e-10, True), np.eye(len(follows))]
     )

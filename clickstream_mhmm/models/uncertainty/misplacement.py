@@ -1,0 +1,88 @@
+"""The table of true against placed clusters, and how uncertain a fitted model leaves it.
+
+The table is Σ_i w_i P(cluster | y_i) W_iᵀ, where W_i marks the cluster in which session i is
+placed. Nudging each parameter in turn gives the table's derivatives G and each session's score s.
+Through the fit, a session then moves the table by sᵀ I⁻¹ G, with the information I = Σ w s sᵀ.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...sequences import Array, Sequences
+from ...support.folds import Units
+from ...support.parallel import in_parallel
+from ..mixture.model import Mixture
+from ..profiles.types import Evidence, VisitorTypes
+from ..profiles.visitors import sample_of
+from ..training import Estimate
+from .standard_errors import nudged_models
+
+_STEP = 1e-6
+_RIDGE = 1e-3  # information that keeps a parameter on which nothing depends from dividing by zero
+
+
+def placed(fit: Estimate | VisitorTypes, sessions: Sequences) -> tuple[Array, Array]:
+    """Each session's posterior and its W, both (n, K). A visitor's sessions share one of types."""
+    if isinstance(fit, VisitorTypes):
+        evidence = Evidence(fit.model, sessions)
+        posterior = evidence.given(fit.sloped)[1] / evidence.n_sessions[:, None]
+        posterior = by_clicks = posterior[sessions.visitors]
+    else:
+        posterior = fit.model.predict_proba(sessions).to_numpy()
+        # Placing by clicks alone keeps W free of covariates that may bear on the outcome too.
+        by_clicks = fit.model.without_covariates().predict_proba(sessions).to_numpy()
+    return posterior, np.eye(posterior.shape[1])[by_clicks.argmax(axis=1)]
+
+
+def table_covariance(fit: Estimate | VisitorTypes, sessions: Sequences) -> Array:
+    """(K², K²) the covariance of the table's cells. A sample is enough to estimate it."""
+    sample = sample_of(sessions)
+    marks = sample.weights_in(placed(fit, sample)[1])
+    effects: Any = 0
+
+    def table(model: Mixture) -> Array:
+        return np.ravel(model.predict_proba(sample).T @ marks)
+
+    if isinstance(fit, VisitorTypes):
+        table, effects = _through_types(fit, sample, marks)
+        fit = fit.fit
+    models = nudged_models(fit, _STEP)
+    scores, response = _response(
+        lambda model: (model.score_samples(sample), table(model)), models, sample.weights
+    )
+    units = Units.of(sample.weights, sample.visitors)
+    covariance = units.covariance_of_sums(effects + scores @ response)
+    return covariance * sessions.weights.sum() / sample.weights.sum()
+
+
+def _through_types(types: VisitorTypes, sample: Sequences, marks: Array) -> tuple[Any, Array]:
+    """The table as a function of the model of sessions, and each session's effect by the types."""
+    evidence = Evidence(types.model, sample)
+    visitors: Any = sample.visitors
+    marks = evidence.sessions_of.sign() @ marks / evidence.n_sessions[:, None]
+
+    def at_logits(step: Array) -> tuple[Array, Array]:
+        logits = types.sloped + step.reshape(types.n_types, -1)
+        log_likelihood, posterior, _ = evidence.given(logits)
+        return log_likelihood, np.ravel(posterior.T @ marks)
+
+    steps = _STEP * np.eye(types.sloped.size + 1)[:, 1:]
+    scores, response = _response(at_logits, list(steps), evidence.weights)
+
+    def table(model: Mixture) -> Array:
+        _, posterior, gradient = Evidence(model, sample).given(types.sloped)
+        # Under another model the types would be fitted anew, by about one step of Newton's.
+        return np.ravel(posterior.T @ marks) + gradient.ravel() @ response
+
+    per_weight = evidence.weights / np.bincount(visitors, sample.weights)
+    return table, (per_weight[:, None] * scores @ response)[visitors]
+
+
+def _response(measure: Callable[[Any], Any], points: Sequence[Any], weights: Array) -> Any:
+    """s and I⁻¹ G. ``measure`` gives log-likelihoods and the table; the first point is the fit."""
+    measured = map(np.array, zip(*in_parallel(measure, points), strict=True))
+    scores, slopes = ((values[1:] - values[0]) / _STEP for values in measured)
+    information = (scores * weights) @ scores.T + _RIDGE * weights.mean() * np.eye(len(scores))
+    return scores.T, np.linalg.solve(information, slopes)

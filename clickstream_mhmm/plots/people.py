@@ -1,0 +1,86 @@
+"""Pictures of people: types of visitor, and the moves in which known groups differ."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ..explore.groups import GroupComparison
+from ..models.profiles.types import VisitorTypes
+from ..sequences import Sequences
+from .graphs import Link, draw_ring
+from .paths import index_plot
+from .style import FAINT, add_keys, new_panels, stacked_bars, styled, symbol_colours, wrapped
+
+_MORE, _LESS = "#0072B2", "#D55E00"
+_MOST_GROUPS = 6
+_MOST_MOVES = 10  # in one panel
+
+
+@styled
+def type_mixes(types: VisitorTypes) -> Figure:
+    """How the sessions of each type of visitor divide among the clusters."""
+    mix = types.mix.set_axis(_cluster_names(types), axis="columns")
+    mix.index = [f"Type {t} ({share:.0%} of visitors)" for t, share in types.shares.items()]
+    return stacked_bars(mix, list(symbol_colours(mix).values()), "Each type's sessions, by cluster")
+
+
+def type_histories(types: VisitorTypes) -> Figure:
+    """Each returning visitor as a line of their sessions over time, in the panel of their type.
+
+    A session has the colour of its likeliest cluster, judged alone so that no type is flattered.
+    Without a covariate ``start``, the sessions count as being in order.
+    """
+    sessions = types.sessions
+    owner = pd.Series(sessions.visitors)
+    order = np.lexsort([sessions.covariates.get("start", owner).rank(), owner])
+    offsets = np.append(0, np.bincount(owner).cumsum())
+    firsts = order[offsets[:-1]]
+    clusters = types.model.predict_proba(sessions).to_numpy().argmax(axis=1)
+    covariates = {"Type": types.posterior[firsts].argmax(axis=1)}
+    visitors = Sequences(clusters[order], offsets, _cluster_names(types), None, covariates)
+    returning = visitors.with_length(min(2, visitors.lengths.max()))
+    figure = index_plot(returning, by="Type", sort="length")
+    for axes in figure.axes:
+        axes.set_xlabel(axes.get_xlabel() and "The visitor's sessions")
+    return figure
+
+
+def _cluster_names(types: VisitorTypes) -> list[str]:
+    return list(map(types.model.cluster_name, types.model.clusters))
+
+
+@styled
+def difference_graph(result: GroupComparison, alpha: float = 0.05) -> Figure:
+    """The moves whose adjusted p-value is under ``alpha``, with their differences in points.
+
+    A panel shows one group against the others, and all panels share one layout. The number in a
+    node is the difference in staying there. Up to six groups are drawn, each with its ten
+    clearest moves.
+    """
+    clear = result.differences[result.differences["p_value"] < alpha]
+    clearest = clear["group"].unique()[:_MOST_GROUPS]
+    drawn = clear[clear["group"].isin(clearest)].groupby("group").head(_MOST_MOVES)
+    groups = wrapped(group for group in result.sizes.index if group in list(clearest))
+    pages = sorted({*drawn["from"], *drawn["to"]}, key=str)
+    columns = 2 if len(groups) > 1 and len(pages) <= 8 else 1
+    figure, panels = new_panels(max(1, len(groups)), columns, 5.8 - 1.4 * columns)
+    panels[0].set(title=f"No single move differs clearly (overall p = {result.p_value:.2g})")
+    panels[0].set_axis_off()
+    for axes, (group, name) in zip(panels, groups.items(), strict=False):
+        own = drawn[drawn["group"] == group]
+        links = []
+        stays = [""] * len(pages)
+        for source, target, gap in own[["from", "to", "difference"]].itertuples(index=False):
+            label = f"{100 * gap:+.{int(abs(gap) < 0.0095)}f}"
+            width = 0.6 + 3 * abs(gap) / drawn["difference"].abs().max()
+            ends = pages.index(source), pages.index(target)
+            if source == target:
+                stays[ends[0]] = label
+            else:
+                links.append(Link(*ends, width, _MORE if gap > 0 else _LESS, label=label))
+        draw_ring(axes, pages, links, dict.fromkeys(pages, FAINT), stays)
+        shown = f"{len(own)} of {(clear['group'] == group).sum()} clear differences"
+        axes.set_title(f"{result.sizes.index.name}: {name}\n{shown}", size=9)
+    keys = [("likelier than in the other groups", _MORE), ("less likely", _LESS)]
+    add_keys(figure, {"Percentage points; in a node, of staying": keys})
+    return figure
