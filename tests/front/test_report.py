@@ -269,3 +269,49 @@ def test_a_plausible_range_is_left_open_where_no_more_were_tried(most, words):
     choice = cm.select_mmm(sessions, range(1, most + 1), progress=False)
     analysis = Analysis(Loaded(sessions, "a simulation", [], [], None), choice.best, choice)
     assert f"Anything from {words} plausible." in text_of(analysis.report)
+
+
+def returning(habit_of, n_visitors=60):
+    """Ten sessions from each visitor, of the habit that ``habit_of(visitor, session)`` gives."""
+    rng, rows = np.random.default_rng(0), []
+    for visitor, session in np.ndindex(n_visitors, 10):
+        pages = rng.choice([[1, 1, 2, 3], [3, 3, 4, 2]][habit_of(visitor, session)], 12)
+        arm, coin = "AB"[visitor % 3 == 0], "HT"[visitor // 3 % 2]
+        rows += [(f"ann{visitor}", 10 * visitor + session, page, arm, coin) for page in pages]
+    table = pd.DataFrame(rows, columns=["user", "session", "page", "arm", "coin"])
+    data = cm.load_sessions(table, categorical=["arm", "coin"])
+    return table, Analysis(data, cm.fit_mmm(data.sessions, 2))
+
+
+def test_types_of_visitor_and_known_groups_are_those_that_were_planted(tmp_path):
+    table, analysis = returning(lambda visitor, session: int((visitor % 3 == 0) != (session == 0)))
+    analysis.save(tmp_path)
+    text = text_of(analysis.report)
+    assert "The visitors form 2 types" in text and re.search(
+        "0: 67% Type 1: 33% .* 90 10 .* 10 90", text
+    )
+    visitors = pd.read_csv(tmp_path / "visitors.csv", index_col="visitor")
+    arms = pd.read_csv(tmp_path / "sessions.csv").groupby("visitor")["arm"].first()
+    assert visitors["type"].equals((arms == "B").astype(int)) and set(visitors["sessions"]) == {10}
+    assert "ann" not in (tmp_path / "visitors.csv").read_text()
+
+    assert "By arm, sessions start or move differently" in text
+    assert "By coin, sessions do not clearly differ" in text
+    moves = table.assign(to=table.groupby("session")["page"].shift(-1)).dropna()
+    rows = re.findall(
+        r"arm B: of their next clicks from area (.), those to area (.) (\d+)% (\d+)%", text
+    )
+    assert rows
+    for source, target, *shown in rows:
+        own = moves[moves["page"] == int(source)]
+        shares = (own["to"] == int(target)).groupby(own["arm"]).mean()
+        assert shown == [f"{100 * one:.0f}" for one in shares]
+
+
+def test_no_types_are_made_of_like_visitors_or_of_too_few(tmp_path):
+    _, analysis = returning(lambda visitor, session: session % 2)
+    assert "No types of visitor were found" in text_of(analysis.report)
+    analysis.save(tmp_path)
+    _, few = returning(lambda visitor, session: visitor % 2, n_visitors=20)
+    few.save(tmp_path)
+    assert "Types of visitor" not in few.report and not (tmp_path / "visitors.csv").exists()

@@ -108,7 +108,7 @@ class Profile:
                 f"typically {median}; half of the stays last {lower} to {upper}"
             )
         for name, shares in self.channels.items():
-            lines[f"Their {name}"] = top_shares(shares, name=_level_name)
+            lines[f"Their {name}"] = top_shares(shares, name=level_name)
         if self.traits is not None:
             lines["Who they are"] = who_they_are(self.traits)
         if self.share < 0.995:
@@ -310,7 +310,7 @@ def visitor_mix(sessions: Sequences, covariates: Iterable[str]) -> dict[str, str
     """The commonest levels of each covariate, as shares of the sessions in which it is known."""
     weights = sessions.weights[:, None]
     shares = {name: covariate_shares(sessions, name, weights)["all"] for name in covariates}
-    return {name: top_shares(one, name=_level_name) for name, one in shares.items()}
+    return {name: top_shares(one, name=level_name) for name, one in shares.items()}
 
 
 def who_they_are(traits: pd.DataFrame) -> str:
@@ -326,10 +326,10 @@ def _trait(name: str, level: Any) -> str:
     if level == "Unknown":
         return f"with no known {name}"
     lead_in = _LEAD_INS.get(name) if isinstance(level, str) and not level.isdigit() else None
-    return f"{lead_in or f'with {name}'} {_level_name(level)}"
+    return f"{lead_in or f'with {name}'} {level_name(level)}"
 
 
-def _level_name(level: Any) -> str:
+def level_name(level: Any) -> str:
     """A quartile by its two ends, and any other level as it is."""
     if isinstance(level, pd.Interval):
         return " to ".join(map(_rounded_end, (level.left, level.right)))

@@ -12,6 +12,7 @@ from ...models.fit.verdict import Selection
 from ...models.mixture.model import Mixture
 from ...models.placement import MIN_CLICKS, Placement, place_sessions
 from ...models.profiles.describing import Profile, profiles_of
+from ...models.profiles.types import VisitorTypes
 from ...sequences import Sequences, Symbol
 from ...support.checks import check_whole
 from ...support.notes import Option, Refusal
@@ -22,6 +23,7 @@ from ...weblog.loading import Loaded
 from ..outputs import Outputs
 from ..record import saving
 from ..tables import write_csv
+from .people import types_of, visitors_table
 from .report import report_page
 from .settings import SETTINGS, Settings
 
@@ -93,6 +95,11 @@ class Analysis:
         return self.fit.model.renamed(clusters=self.placement.names)
 
     @cached_property
+    def types(self) -> VisitorTypes | None:
+        """The types of visitor, where enough visitors return."""
+        return types_of(self.fit, self.seed)
+
+    @cached_property
     def area_map(self) -> AreaMap | None:
         """The rules that were used or, for a table's own labels, rules in which to name them."""
         return self.data.area_map or AreaMap.of_labels(self.data.sessions.symbol_counts())
@@ -121,6 +128,8 @@ class Analysis:
 
     def _write(self, draft: Path) -> None:
         write_csv(placed_table(self.data, self.placement), draft / "sessions.csv")
+        if self.types:
+            write_csv(visitors_table(self.types), draft / "visitors.csv")
         self.fit.model.save(draft / "model.json")  # so that its predict gives the column cluster
         criterion = self.choice.criterion if self.choice else DEFAULT_CRITERION
         settings = Settings.of(self.data, self.fit, self.placement, self.goal, criterion, self.seed)

@@ -1,6 +1,7 @@
 """The numbers behind the report's pictures, which its templates draw as plain HTML."""
 
 import io
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from ...models.placement import Placement
 from ...models.profiles.contrasts import area_name
 from ...plots.paths import index_image
 from ...plots.style import commonest_colours, is_among_largest, wrapped
-from ...sequences import Sequences
+from ...sequences import MISSING, Sequences
 from ..markup import data_url
 
 _INDEX_ROWS = 150
@@ -99,6 +100,13 @@ class ShownAreas(NamedTuple):
         )
         order = is_shown.sort_values(ascending=False, kind="stable").index
         return cls(names.loc[order], commonest_colours(clicks.sum() * is_shown))
+
+    def recoded(self, sessions: Sequences) -> Sequences:
+        """The sessions with the areas' names as their symbols."""
+        codes, names = pd.factorize(self.names.reindex(sessions.symbols))
+        return replace(
+            sessions, codes=np.append(codes, MISSING)[sessions.codes], symbols=tuple(names)
+        )
 
     def pooled(self, by_area: pd.DataFrame) -> pd.DataFrame:
         """A table with a row for each area, with the rows of those that share a name summed."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ...models.placement import EVERYONE, Placement
 from ...models.profiles.contrasts import area_name
+from ...support.intervals import newcombe
 from ...weblog.loading import Loaded
 from ..record import saving
 from ..tables import write_csv
@@ -114,10 +115,10 @@ def _moved(before: pd.DataFrame, now: pd.DataFrame) -> pd.DataFrame:
     before = before.loc[before.index.intersection(now.index)]
     now = now.loc[before.index]
     change = now["rate"] - before["rate"]
-    lower = change - np.hypot(now["rate"] - now["lower"], before["upper"] - before["rate"])
-    upper = change + np.hypot(now["upper"] - now["rate"], before["rate"] - before["lower"])
+    ends = ["rate", "lower", "upper"]
+    interval = newcombe(now[ends].to_numpy().T, before[ends].to_numpy().T)
     columns = {"sessions": now["sessions"], "before": before["rate"], "now": now["rate"]}
-    columns |= {"change": change, "lower": lower, "upper": upper}
+    columns |= {"change": change, **interval}
     # A change that is too small to show in the rates is no move, however sure it is.
-    is_clear = ((lower > 0) | (upper < 0)) & (abs(change) >= 0.001)
+    is_clear = (interval["lower"] * interval["upper"] > 0) & (abs(change) >= 0.001)
     return pd.DataFrame(columns).assign(is_clear=is_clear).rename_axis("profile")

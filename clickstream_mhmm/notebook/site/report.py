@@ -14,7 +14,7 @@ from ...models.profiles.contrasts import area_name
 from ...plots.style import FAINT
 from ...sequences import Sequences, Symbol
 from ..markup import figure_html
-from . import charts, report_checks
+from . import charts, people, report_checks
 from .pages import render
 
 
@@ -32,6 +32,7 @@ def report_page(analysis: Any) -> str:
         charts=charts,
         checks=report_checks,
         describing=describing,
+        people=people,
         goal_routes=goal_routes,
         card_areas=card_areas,
         short_visitors=short_visitors,
