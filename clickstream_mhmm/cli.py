@@ -6,7 +6,6 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -21,6 +20,7 @@ from .support.bundled import bundled
 from .support.finding import find_files
 from .support.notes import Refusal, worded
 from .support.results_folder import ANALYSIS, ANALYSIS_FILES, RECORD, ResultsFolder
+from .weblog.recipe import AREAS_FILE, ENTRIES, LOGS, RECIPE_FILE, TABLES, options_for
 
 app = typer.Typer(
     help="Visitor profiles from raw web logs, by mixture hidden Markov models.",
@@ -33,55 +33,28 @@ app = typer.Typer(
 Paths = Annotated[list[str], Argument(help="Logs or a table of clicks: files, folders or globs.")]
 Areas = Annotated[str | None, Option(metavar="FILE", help="Rules that map paths to areas.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Fit on this Dask scheduler.")]
-Identifiers = Annotated[
-    bool, Option("--identifiers", help="Also write session ids, addresses and user names.")
-]
 Typed = Annotated[
     list[str] | None,
     Option("-p", "--parameter", metavar="NAME VALUE", help="Set a notebook parameter; repeatable."),
 ]
-_of_logs = partial(Option, rich_help_panel="Logs")
-_of_tables = partial(Option, rich_help_panel="Tables of clicks", metavar="COLUMN")
-
-# The arguments of ``load_sessions`` that ``analyze`` and ``sessions`` both take as options.
-_READING: dict[str, tuple[Any, Any]] = {
-    "timeout": (float, Option(help="Seconds without a click that end a session (default 600).")),
-    "time_format": (str, Option(help="How times are written, such as '%d/%m/%Y %H:%M'.")),
-    "keep": (list[str], Option(metavar="COLUMN=VALUE", help="Use only such rows; repeatable.")),
-    "drop": (list[str], Option(metavar="COLUMN=PATTERN", help="Leave out such rows; repeatable.")),
-    "log_format": (str, _of_logs(help="Your Apache or nginx format, if it is not known.")),
-    "visitor": (str, _of_logs(help="agent (default), address, login, referrer, cookie:NAME.")),
-    "forwarded": (bool, _of_logs("--forwarded", help="Take the address from X-Forwarded-For.")),
-    "timezone": (str, Option(help="For months and weekdays, such as Europe/Rome.")),
-    "session": (list[str], _of_tables(help="The session of each click; repeat for a long key.")),
-    "user": (list[str], _of_tables(help="The visitor; repeat for a long key.")),
-    "time": (list[str], _of_tables(help="The time of each click; twice for date and clock.")),
-    "order": (str, _of_tables(help="The place of each click in its session.")),
-    "page": (str, _of_tables(help="The page or area.")),
-    "sequence": (str, _of_tables(help="The whole session, if a row is a session.")),
-    "steps": (list[str], _of_tables(help="Columns of clicks: t for t1, t2, …, or FIRST:LAST.")),
-    "channels": (list[str], _of_tables("--channel", help="More labels of a click; repeatable.")),
-    "weight": (str, _of_tables(help="How many times a session counts.")),
-    "separator": (str, _of_tables(help="What stands between fields.", metavar="TEXT")),
-    "sequence_separator": (str, _of_tables(help="What stands between pages.", metavar="TEXT")),
-    "decimal": (str, _of_tables(help="The decimal mark, . or ,", metavar="MARK")),
-    "header": (
-        bool,
-        _of_tables("--header/--no-header", help="Without one, a line is a session.", metavar=""),
-    ),
-    "covariates": (list[str], _of_tables(help="A number that describes a visitor; repeatable.")),
-    "categorical": (list[str], _of_tables(help="A label that describes a visitor; repeatable.")),
-}
+RecipeFile = Annotated[
+    str | None, Option(metavar="FILE", help="Read the input by this recipe, and guess nothing.")
+]
 
 
 def _with_reading_options(command: Any) -> Any:
-    """Show Typer the options of ``_READING`` in place of a command's ``**reading``."""
-    *own, _reading = signature(command).parameters.values()
-    shared = [
-        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])
-        for name, (kind, option) in _READING.items()
-    ]
-    command.__signature__ = Signature([*own, *shared])
+    """Show Typer the entries of a recipe as options, in place of a command's ``**reading``."""
+    *parameters, _reading = signature(command).parameters.values()
+    for name in options_for(LOGS, TABLES):
+        if name in ("areas", "goal", "links"):
+            continue
+        entry = ENTRIES[name]
+        kind = list[str] if entry.default == () else entry.type
+        flags = {"channels": ["--channel"], "identifiers": ["--identifiers"]}.get(name, [])
+        panel = f"Reading {entry.metadata['scope'] or 'any input'}"
+        shown = Annotated[kind, Option(*flags, help=entry.metadata["about"], rich_help_panel=panel)]  # type: ignore[valid-type]
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=shown))
+    command.__signature__ = Signature(parameters)
     return command
 
 
@@ -204,7 +177,7 @@ def analyze(
         Literal["chain", "hidden"] | None,
         Option(help="Only Markov chains, or only hidden Markov models."),
     ] = None,
-    identifiers: Identifiers = False,
+    recipe: RecipeFile = None,
     **reading: Any,
 ) -> None:
     """Find the visitor profiles in your data: report.html, sessions.csv and model.json."""
@@ -212,10 +185,19 @@ def analyze(
     options: dict[str, Any] = {"logs": paths, "areas": areas, "scheduler": scheduler}
     options |= {"stays": stays, "exits": exits, "in_model": in_model, "goal": goal}
     options |= {"n_clusters": clusters, "family": family}
-    reading["identifiers"] = identifiers or None
-    options |= {"timeout": reading.pop("timeout"), "reading": _given(reading)}
     with _plain_messages():
-        options["areas"] = areas or ResultsFolder(out).own_rules("areas_used.toml")
+        folder = ResultsFolder(out)
+        if areas and folder.is_users(AREAS_FILE) and not (out / AREAS_FILE).samefile(areas):
+            raise Refusal(
+                f"Both {areas} and your {out / AREAS_FILE} give areas. Leave --areas out, or move "
+                "the latter away."
+            )
+        if not recipe and (out / RECIPE_FILE).is_file():
+            recipe = str(out / RECIPE_FILE)
+            typer.echo(f"Note: Reading by {recipe}. Delete it to have all inferred anew.", err=True)
+        options["areas"] = areas or folder.own_rules(AREAS_FILE)
+        options["timeout"] = reading.pop("timeout")
+        options["reading"] = _given(reading | {"recipe": recipe})
         planned = plan([notebook], "full", options, typed or ())
         _run(planned, out, typed, gallery=None, makes=ANALYSIS_FILES, spell=as_flag)
     typer.echo(f"Done. Open {out / 'report.html'}")
@@ -227,7 +209,7 @@ def sessions(
     paths: Paths,
     out: Annotated[Path, Option(metavar="FILE", help="The CSV file to write.", dir_okay=False)],
     areas: Areas = None,
-    identifiers: Identifiers = False,
+    recipe: RecipeFile = None,
     **reading: Any,
 ) -> None:
     """Clean logs into a CSV file with one row per session, and account for every line."""
@@ -235,12 +217,12 @@ def sessions(
     from .weblog.loading import load_sessions
 
     with _plain_messages():
-        rules = [Path(areas)] if areas and Path(areas).is_file() else []
+        rules = [Path(name) for name in (areas, recipe) if name and Path(name).is_file()]
         folder = ResultsFolder(out.parent, find_files(paths) + rules)
         folder.check([out.name])
         if out.name in folder.files_of([ANALYSIS]):
             raise Refusal(f"{out} belongs to a report, and would be lost. Give another --out.")
-        options = _given(reading | {"areas": areas, "identifiers": identifiers})
+        options = _given(reading | {"areas": areas, "recipe": recipe})
         loaded = load_sessions(paths, progress=True, **options)
         with folder.writing(wait=True):
             folder.check([out.name])
@@ -254,21 +236,18 @@ def sessions(
 
 
 @app.command()
+@_with_reading_options
 def score(
     analysis: Annotated[Path, Argument(metavar="REPORT_DIR", help="A folder that analyze wrote.")],
     paths: Paths,
     out: Annotated[Path, Option(metavar="DIR", help="Where the new report goes.")],
-    keep: Annotated[list[str] | None, _READING["keep"][1]] = None,
-    drop: Annotated[list[str] | None, _READING["drop"][1]] = None,
-    identifiers: Identifiers = False,
+    **reading: Any,
 ) -> None:
     """Apply a saved analysis to new data: how the profiles moved, and whether it still fits."""
     from .notebook.site import scoring
 
     with _plain_messages():
-        scored = scoring.score(
-            analysis, paths, out=out, keep=keep, drop=drop, identifiers=identifiers, progress=True
-        )
+        scored = scoring.score(analysis, paths, out=out, progress=True, **_given(reading))
     for note in scored.notes:
         typer.echo(f"Note: {worded(note, as_flag)}", err=True)
     typer.echo(f"{scored.largest_move} {scored.verdict}\nDone. Open {out / 'report.html'}")

@@ -8,7 +8,6 @@ from ..support.finding import Paths
 from ..support.results_folder import outside_draft
 from ..weblog.areas import Areas
 from ..weblog.loading import Loaded, load_sessions
-from ..weblog.sessions import DEFAULT_TIMEOUT
 
 
 def load_data(
@@ -20,6 +19,7 @@ def load_data(
     timeout: float | None,
     cache_dir: str | Path | None,
     reading: dict[str, Any] | None = None,
+    goal: str = "",
     any_length: bool = False,
     progress: bool = False,
 ) -> Loaded:
@@ -28,14 +28,14 @@ def load_data(
     As in a notebook's parameters, ``None`` is "not given", so no limit is ``timeout=math.inf``.
     The covariates suit the sessions of 2 to 20 clicks, unless those of ``any_length`` are wanted.
     """
-    timeout = DEFAULT_TIMEOUT if timeout is None else timeout
+    given: dict[str, Any] = {"areas": areas} | ({} if timeout is None else {"timeout": timeout})
     reading = reading or {}
     if not logs and not any(reading.values()):
         from ..thesis.site import load_site  # slow to import
 
         cache_dir = outside_draft(cache_dir) if cache_dir else None
-        return load_site(areas=areas, scale=scale, seed=seed, timeout=timeout, cache_dir=cache_dir)
-    loaded = load_sessions(logs or [], areas=areas, timeout=timeout, progress=progress, **reading)
+        return load_site(scale=scale, seed=seed, cache_dir=cache_dir, **given)
+    loaded = load_sessions(logs or [], goal=goal or None, progress=progress, **given, **reading)
     for note in loaded.notes if progress else ():
         warnings.warn(note, stacklevel=2)
     return loaded if any_length else loaded.with_modelled_covariates()

@@ -12,14 +12,13 @@ Spelling: TypeAlias = Callable[[Option], str]
 
 # What is raised for a value that cannot be used. Anything else is a fault of the code.
 REFUSALS = (ValueError, OSError, ImportError)
-_WITHOUT_FLAG = ("max_duration", "by_referrer", "links")
 _IN_REPRODUCE = {"areas": "--areas", "timeout": "-p timeout"}
 _IN_REPRODUCE |= {name: f"-p {name}_column" for name in ("page", "session", "order")}
 
 
 def as_flag(option: Option) -> str:
     """An option as ``analyze``, ``sessions`` and ``score`` take it, such as ``--page url``."""
-    if option.name in _WITHOUT_FLAG:
+    if option.name == "links":
         return f"{option} (in Python)"
     name = "channel" if option.name == "channels" else option.name.replace("_", "-")
     return _with_value(f"--no-{name}" if option.value is False else f"--{name}", option.value)

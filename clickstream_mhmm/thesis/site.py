@@ -13,7 +13,7 @@ from ..models import MHMM
 from ..support.words import with_size
 from ..weblog.areas import Areas
 from ..weblog.loading import Loaded, log_sessions
-from ..weblog.sessions import DEFAULT_TIMEOUT
+from ..weblog.recipe import DEFAULT_TIMEOUT
 from .standin import FOLDER, Visits, plant_visits, profile_names, read_values, true_model
 from .standin_log import write_log
 

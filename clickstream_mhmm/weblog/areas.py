@@ -2,35 +2,31 @@
 
 import fnmatch
 import glob
-import json
 import os
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 from urllib.parse import unquote
 
 import pandas as pd
 import polars as pl
+import tomlkit
+from tomlkit.items import KeyType, SingleKey
 
 from ..support.notes import Note
 from ..support.words import listed
 from .default_areas import default_rules
-from .files import read_text
 from .logs.records import unescape
+from .privacy import OTHER as OTHER
+from .series import per_distinct, wildcard
+from .toml_files import AreaRules, new_document, read_area_rules
 
-AreaRules: TypeAlias = dict[str, list[str]]
-
-
-OTHER = "Other"
 NO_MATCH = "no match"  # the kind of the notes on rules that do nothing
 _PARTS = re.compile(r"(?s)([\w.-]+(?=/))?(.*?)(?:(?<!\[)\?([^=/?]+=.*))?")
-_VERSION = 1
-_EXAMPLE = 'Under [areas], write one line per area, such as: Rooms = ["/rooms", "/rooms/*"]'
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,14 +89,15 @@ class AreaMap:
     @property
     def text(self) -> str:
         """The rules as a file to edit and pass as ``areas``."""
-
-        def quoted(value: object) -> str:
-            return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-        return (
-            "# A path goes to the first area with a pattern that matches; * stands for any text.\n"
-            f"# A path that matches none goes to {OTHER}.\nversion = {_VERSION}\n\n[areas]\n"
-        ) + "".join(f"{quoted(area)} = {quoted(found)}\n" for area, found in self.rules.items())
+        document = new_document(
+            "A path goes to the first area with a pattern that matches; * stands for any text.",
+            f"A path that matches none goes to {OTHER}.",
+        )
+        # In quotes, a name can be changed to one with spaces or accents.
+        table = document["areas"] = tomlkit.table()
+        for area, patterns in self.rules.items():
+            table.add(SingleKey(area, KeyType.Basic), patterns)
+        return tomlkit.dumps(document)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         Path(path).write_text(self.text, encoding="utf-8")
@@ -112,68 +109,14 @@ class AreaMap:
 Areas: TypeAlias = str | os.PathLike[str] | Mapping[str, str | Sequence[str]] | AreaMap | None
 
 
-def read_area_rules(areas: Areas) -> AreaRules | str | None:
-    """Rules from a file or a mapping. ``None`` and ``"path"`` are passed on."""
-    if areas is None or areas == "path":
-        return areas  # type: ignore[return-value]
-    if isinstance(areas, AreaMap):
-        return areas.rules
-    source = "areas"
-    if not isinstance(areas, Mapping):
-        source = str(areas)
-        saved = rules_file(areas)
-        if "areas" not in saved:
-            return None
-        areas = saved["areas"]
-    rules: AreaRules = {}
-    for key, value in areas.items():
-        is_reversed = isinstance(value, str) and _is_pattern(key) and not _is_pattern(value)
-        area, patterns = (str(value), key) if is_reversed else (key, value)
-        patterns = [patterns] if isinstance(patterns, str) else patterns
-        if not isinstance(patterns, list | tuple) or not all(isinstance(p, str) for p in patterns):
-            raise ValueError(f"In {source}, {key!r} is not given a list of patterns. {_EXAMPLE}")
-        rules.setdefault(area, []).extend(pattern.strip() for pattern in patterns)
-    if not rules:
-        raise ValueError(f"There are no areas in {source}. {_EXAMPLE}")
-    return rules
+def as_symbols(labels: pl.Series) -> pl.Series:
+    """Each label as a symbol of its own, in a sorted Enum."""
+    return labels.cast(pl.Enum(labels.unique().drop_nulls().cast(pl.String).sort()))
 
 
-def _is_pattern(text: object) -> bool:
-    return isinstance(text, str) and text.startswith(("/", "*"))
-
-
-def rules_file(areas: Areas) -> dict[str, dict[str, Any]]:
-    """The tables of a rules file; none if ``areas`` is no file's name."""
-    if not isinstance(areas, str | os.PathLike) or areas == "path":
-        return {}
-    if not (path := Path(areas)).is_file():
-        raise FileNotFoundError(f"There is no rules file at {path}. Check the path.")
-    if "\ufffd" in (text := read_text(path)):
-        raise ValueError(f"{path} is not UTF-8 text. Save it again with the encoding UTF-8.")
-    try:
-        content = {k.lower(): v for k, v in tomllib.loads(text).items()}
-    except tomllib.TOMLDecodeError as error:
-        remedy = _remedy(text, str(error))
-        raise ValueError(f"{path} is not a TOML rules file: {error}. {remedy}") from None
-    if str(version := content.pop("version", _VERSION)) not in (f"{_VERSION}", f"{_VERSION}.0"):
-        raise ValueError(f"{path} has version {version!r}; this release reads {_VERSION}.")
-    are_tables = all(isinstance(table, dict) for table in content.values())
-    if not (content and are_tables and content.keys() <= {"areas", "keep", "drop"}):
-        raise ValueError(
-            f"{path} should hold an [areas] table, [keep] or [drop], and nothing else. {_EXAMPLE}"
-        )
-    return content
-
-
-def _remedy(text: str, fault: str) -> str:
-    number = re.search(r"line (\d+)", fault)
-    line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
-    name = line.partition("=")[0].strip()
-    if fault.startswith(("Cannot overwrite", "Cannot declare")):
-        return f"{name} stands there twice. Put all that belongs to it in one place."
-    if "=" in line and not re.fullmatch(r"""[A-Za-z0-9_-]+|".*"|'.*'""", name):
-        return f'A name with an accent, a space or a mark needs plain quotes: "{name}" = [...]'
-    return _EXAMPLE
+def _decoded(paths: pl.Series) -> pl.Series:
+    texts = (unquote(unescape(path) if "\\" in path else path) for path in paths)
+    return pl.Series(texts, dtype=pl.String).str.replace("^/+", "/").cast(pl.Categorical)
 
 
 def map_areas(
@@ -181,17 +124,14 @@ def map_areas(
 ) -> tuple[pl.Series, AreaMap | None]:
     """The area of each page, as an Enum in the order of the rules. Each path is matched once.
 
-    ``context`` may give each page's ``host``, ``query`` and ``visitor``.
+    ``context`` may give each page's ``host``, ``query`` and ``visitor``, and say if it
+    ``is_leftover``. Default rules need the visitors.
     """
-    distinct = pages.drop_nulls().unique()
-    texts = distinct.cast(pl.String)
     if isinstance(rules, str):
-        return pages.cast(pl.Enum(texts.sort())), None
-    decoded = (unquote(unescape(path) if "\\" in path else path) for path in texts)
-    paths = pl.Series(decoded, dtype=pl.String).str.replace("^/+", "/").cast(pl.Categorical)
-    views = pages.replace_strict(distinct, paths, return_dtype=paths.dtype).to_frame("path")
+        return as_symbols(pages), None
+    views = per_distinct(pages, _decoded).to_frame("path")
     if context is not None:
-        views = views.with_columns(context.select("^(host|query|visitor)$"))
+        views = views.with_columns(context.select("^(host|query|visitor|is_leftover)$"))
     rules = default_rules(views) if rules is None else rules
     conditions = {p: parts for ps in rules.values() for p in ps if (parts := _condition(p, views))}
     cases = views.select("path", *(test.alias(p) for p, (_, test) in conditions.items()))
@@ -208,11 +148,6 @@ def map_areas(
     areas = cases.join(kinds, on=cases.columns, how="left", maintain_order="left")["area"]
     page_views = Counter(dict(areas.drop_nulls().value_counts().iter_rows()))
     return areas.alias(pages.name), AreaMap(rules, page_views, kinds["path"])
-
-
-def wildcard(pattern: str, anything: str = ".*") -> str:
-    """A regular expression for text in which only * is special."""
-    return anything.join(map(pl.escape_regex, pattern.split("*")))
 
 
 def _condition(pattern: str, views: pl.DataFrame) -> tuple[str, pl.Expr] | None:

@@ -8,14 +8,14 @@ from urllib.parse import quote, unquote
 
 import polars as pl
 
+from .privacy import MANY_VISITORS, OTHER, nameable
+
 HOME = "Home"
 MAX_AREAS = 11
 MIN_SHARE = 0.01
 # An area with more of the views than the first is divided; with the second, it is the whole site.
 DOMINANT = 2 / 3
 WHOLE_SITE = 0.95
-# Deeper in a URL stand names and tokens. What this many visitors share is nobody's own.
-MANY_VISITORS = 5
 _LANGUAGE = re.compile(r"[a-z]{2}([-_][a-zA-Z]{2,4})?")
 _PARAMETER = r"^([A-Za-z][\w-]*)=([A-Za-z](?:[A-Za-z_/-]|%2[fF]){0,39}\d{0,2}|\d{1,6})$"
 
@@ -34,7 +34,9 @@ def other_sites(views: pl.DataFrame) -> list[str]:
     """The virtual hosts beside the busiest one, where they have a fair share of the views."""
     if "host" not in views:
         return []
-    hosts = views.group_by(pl.col("host")).len().drop_nulls().cast({"host": pl.String})
+    hosts = views.group_by("host").len().drop_nulls().cast({"host": pl.String})
+    if len(hosts) > 1:
+        hosts = hosts.filter(pl.col("host").is_in(list(nameable(views["host"], views["visitor"]))))
     sites = hosts.group_by(pl.col("host").str.strip_prefix("www.")).sum()
     is_named = pl.col("host").str.contains(r"^[\w.-]*\pL\w*$")
     sites = sites.filter(is_named, pl.col("len") >= MIN_SHARE * len(views))
@@ -42,13 +44,15 @@ def other_sites(views: pl.DataFrame) -> list[str]:
 
 
 def default_rules(views: pl.DataFrame) -> dict[str, list[str]]:
-    """Rules for views with a decoded ``path``, and perhaps ``host``, ``query`` and ``visitor``."""
+    """Rules for views with a decoded ``path``, a ``visitor``, and any ``host`` and ``query``."""
+    if "is_leftover" in views:
+        views = views.filter(~pl.col("is_leftover"))
     sites = {host: [f"{host}/*"] for host in other_sites(views)}
     if sites:
         host = pl.col("host").cast(pl.String).str.strip_prefix("www.")
         views = views.filter(~host.is_in(list(sites)).fill_null(False))
     counts = Counter(dict(views["path"].drop_nulls().value_counts().iter_rows()))
-    areas = _by_segment(dict.fromkeys(counts, 0), counts)
+    areas = _nameable(_by_segment(dict.fromkeys(counts, 0), counts), views)
     while undivided := [name for name in areas if not areas[name].is_divided]:
         name = max(undivided, key=lambda name: areas[name].views)
         if (largest := areas[name]).views <= DOMINANT * counts.total():
@@ -64,13 +68,22 @@ def default_rules(views: pl.DataFrame) -> dict[str, list[str]]:
                 areas[HOME].patterns |= part.patterns
                 areas[HOME].paths |= part.paths
             else:
-                areas[f"{name}/{own}" if own in areas else own] = part
+                areas[f"{name}/{own}" if own.casefold() in map(str.casefold, areas) else own] = part
     ranked = sorted(areas, key=lambda name: (-areas[name].views, name))[:MAX_AREAS]
     kept = [name for name in ranked if areas[name].views >= MIN_SHARE * counts.total()]
     # What is left of a divided area is tried after its parts, which were found later.
     divided = [name for name in reversed(areas) if name in kept and areas[name].is_divided]
     kept = [name for name in kept if name not in divided] + divided
     return sites | {name: sorted(areas[name].patterns) for name in kept if name not in sites}
+
+
+def _nameable(areas: dict[str, _Area], views: pl.DataFrame) -> dict[str, _Area]:
+    """The areas that have a fair share of the views, and whose names an output may show."""
+    large = {name: area for name, area in areas.items() if area.views >= MIN_SHARE * len(views)}
+    name_of = {path: name for name, area in large.items() for path in area.paths}
+    names = views["path"].replace_strict(name_of, default=None, return_dtype=pl.Categorical)
+    allowed = nameable(names, views["visitor"])
+    return {name: area for name, area in large.items() if name in allowed}
 
 
 def _by_segment(starts: dict[str, int], counts: Counter[str]) -> dict[str, _Area]:
@@ -100,6 +113,7 @@ def _grouped(starts: dict[str, int], counts: Counter[str]) -> dict[str, _Area]:
         name = segment if is_folder else re.sub(r"(?<=.)\.[A-Za-z]\w{1,4}$", "", segment)
         if not name or (not is_folder and name.lower() in ("index", "default")):
             name = HOME
+        name = name.title() if name.title() in (HOME, OTHER) else name
         spellings[name] += counts[path]
         area = areas.get(name.casefold()) or areas.setdefault(name.casefold(), _Area())
         area.views += counts[path]
@@ -116,29 +130,22 @@ def _grouped(starts: dict[str, int], counts: Counter[str]) -> dict[str, _Area]:
 def _subfolders(area: _Area, counts: Counter[str], views: pl.DataFrame) -> dict[str, _Area]:
     """The parts of a folder, if they hold most of its views. A number is no name for one."""
     is_site = area.views >= WHOLE_SITE * counts.total() and len(area.paths) > 2
-    if not any(path[end:].strip("/") for path, end in area.paths.items()):
+    has_parts = any(path[end:].strip("/") for path, end in area.paths.items())
+    # Deeper in a URL stand people's names, which may be plain words too.
+    if not has_parts or not (is_site or views["visitor"].n_unique() >= MANY_VISITORS):
         return {}
-
-    def is_shared(name: str, part: _Area) -> bool:
-        if name == HOME or "visitor" not in views:
-            return is_site
-        n_visitors = views.filter(pl.col("path").is_in(list(part.paths)))["visitor"].n_unique()
-        # In a small log, a quarter of everyone is enough for the top folders of the site.
-        is_common = is_site and 4 * n_visitors >= views["visitor"].n_unique()
-        return is_common or n_visitors >= MANY_VISITORS
-
+    found = _nameable(_by_segment(area.paths, counts), views)
     parts = {
         name: part
-        for name, part in _by_segment(area.paths, counts).items()
-        if part.views >= MIN_SHARE * counts.total() and not re.search(r"^\d|\d{3}|@", name)
-        if is_shared(name, part)
+        for name, part in found.items()
+        if not re.search(r"^\d|\d{3}", name) and (is_site or name != HOME)
     }
     return parts if 2 * sum(part.views for part in parts.values()) > area.views else {}
 
 
 def _by_query(area: _Area, name: str, views: pl.DataFrame) -> dict[str, _Area]:
     """The values of the parameter that tells most of a script's views apart."""
-    if not {"query", "visitor"} <= set(views.columns) or not area.paths:
+    if "query" not in views or not area.paths:
         return {}
     pair = pl.col("query").cast(pl.String).str.split("&").list.unique()
     pairs = views.filter(pl.col("path").is_in(list(area.paths))).select("visitor", pair=pair)

@@ -8,6 +8,7 @@ import iptocc
 import polars as pl
 
 from ..support.bundled import bundled_toml
+from .series import per_distinct
 
 UNKNOWN = "Unknown"
 _MOBILE = re.compile("Mobi|Android|iPhone|iPad|iPod|Windows Phone|BlackBerry|Opera Mini|Symbian")
@@ -38,21 +39,17 @@ def describe_agents(agents: pl.Series) -> pl.DataFrame:
         is_mobile = _MOBILE.search(f"{agent} {system}") or system == "iOS"
         return "mobile" if is_mobile else "PC" if found[1] else UNKNOWN, browser, system
 
-    distinct = agents.unique().drop_nulls()
     schema = dict.fromkeys(["device", "browser", "system"], pl.String)
-    return _spread(agents, distinct, pl.DataFrame(map(describe, distinct), schema, orient="row"))
+    found = per_distinct(
+        agents, lambda texts: pl.DataFrame(map(describe, texts), schema, orient="row")
+    )
+    return found.fill_null(UNKNOWN)
 
 
 def locate(clients: pl.Series) -> pl.DataFrame:
     """``region`` and ``country`` that each address is registered in today."""
-    distinct = clients.unique().drop_nulls()
-    country = pl.Series(iptocc.country_code(distinct.to_list()), dtype=pl.String)
-    region = country.replace_strict(regions(), default=None, return_dtype=pl.String)
-    return _spread(clients, distinct, pl.DataFrame({"region": region, "country": country}))
-
-
-def _spread(values: pl.Series, distinct: pl.Series, facts: pl.DataFrame) -> pl.DataFrame:
-    rows = values.to_frame("key").join(
-        facts.with_columns(key=distinct), on="key", how="left", maintain_order="left"
+    country = per_distinct(
+        clients, lambda texts: pl.Series(iptocc.country_code(texts.to_list()), dtype=pl.String)
     )
-    return rows.drop("key").fill_null(UNKNOWN)
+    region = country.replace_strict(regions(), default=None, return_dtype=pl.String)
+    return pl.DataFrame({"region": region, "country": country}).fill_null(UNKNOWN)

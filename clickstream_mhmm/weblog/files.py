@@ -1,12 +1,9 @@
 """Reading files as text a block at a time."""
 
 import gzip
-import re
 import unicodedata
 import zlib
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import permutations
 from pathlib import Path
 from typing import TypeAlias
 
@@ -21,29 +18,6 @@ Source: TypeAlias = Paths | Frame
 
 BLOCK_BYTES = 8 << 20
 MAX_LINE_BYTES = 1 << 20
-
-
-def without_copies(files: list[Path]) -> tuple[list[Path], list[str]]:
-    """The files, less those whose content is all or the start of another's, and a note on those."""
-    alike: dict[tuple[bytes, ...], list[Path]] = defaultdict(list)
-    for file in files if len(files) > 1 else ():
-        start = next(_byte_blocks(file, 1 << 14), b"")
-        alike[tuple(re.findall(rb"(?m)^[^#\n].*", start)[:2])].append(file)
-    copies: dict[Path, Path] = {}
-    for group in (group for rows, group in alike.items() if rows):
-        for whole, part in permutations(group, 2):
-            if not copies.keys() & {whole, part} and _starts_with(whole, part):
-                copies[part] = whole
-    notes = [
-        f"{part.name} is left out: {whole.name} holds the same lines."
-        for part, whole in copies.items()
-    ]
-    return [file for file in files if file not in copies], notes
-
-
-def _starts_with(whole: Path, part: Path) -> bool:
-    blocks = _byte_blocks(whole, 1 << 16)
-    return all(next(blocks, b"").startswith(block) for block in _byte_blocks(part, 1 << 16))
 
 
 def _byte_blocks(path: Path, size: int, advance: Callable[[int], object] = int) -> Iterator[bytes]:
@@ -64,20 +38,28 @@ def _byte_blocks(path: Path, size: int, advance: Callable[[int], object] = int) 
 
 
 def text_blocks(
-    path: Path, size: int | None = None, advance: Callable[[int], object] = int
+    path: Path,
+    size: int | None = None,
+    advance: Callable[[int], object] = int,
+    errors: str = "replace",
 ) -> Iterator[str]:
     """A plain or gzipped file as text; ``advance`` is told the bytes read from disk."""
     chunks = _byte_blocks(path, size or BLOCK_BYTES, advance)
     ends_in_cr = None
-    for text in webencodings.iter_decode(chunks, "utf-8")[0]:
+    for text in webencodings.iter_decode(chunks, "utf-8", errors)[0]:
         if ends_in_cr is None:
             ends_in_cr = "\n" not in text and "\r" in text[:-1]
         yield text.replace("\r", "\n") if ends_in_cr else text
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     """A whole file, with accented letters in one spelling."""
-    return unicodedata.normalize("NFC", "".join(text_blocks(path)))
+    try:
+        return unicodedata.normalize("NFC", "".join(text_blocks(path, errors=errors)))
+    except UnicodeDecodeError:
+        raise ValueError(
+            f"{path} is not UTF-8 text. Save it again with that encoding (in Excel: CSV UTF-8)."
+        ) from None
 
 
 def line_blocks(path: Path, advance: Callable[[int], object] = int) -> Iterator[pl.Series]:

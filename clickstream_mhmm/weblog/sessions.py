@@ -1,8 +1,5 @@
 """From page views to sessions (section 2.1.3 of the thesis)."""
 
-import re
-from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,15 +8,12 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from ..sequences import MISSING, Sequences
-from ..support.arguments import from_arguments
 from ..support.notes import Option, Refusal
-from .areas import AreaMap, AreaRules, Areas, map_areas, read_area_rules
-from .cleaning import IS_ANONYMOUS
+from .areas import AreaMap, as_symbols, map_areas
 from .enrich import describe_agents, locate
-from .files import Frame
-from .logs.reading import as_polars, read_logs
-from .logs.records import SCHEMA
-from .robots import changes
+from .privacy import pooled, pooling_notes
+from .recipe import Recipe
+from .series import changes
 from .times import check_timezone
 from .visitors import comparable_page, referring_views, with_visitors
 
@@ -34,120 +28,9 @@ ATTRIBUTES = (
 )
 
 
-class _Default(int):
-    """A number that ``is`` tells from an equal one that the caller gave."""
-
-
-DEFAULT_TIMEOUT = _Default(600)
-
-
-@dataclass(frozen=True)
-class SessionRules:
-    """The arguments of ``sessionize``, checked before any file is read."""
-
-    timeout: float | None = DEFAULT_TIMEOUT
-    visitor: str = "agent"
-    max_duration: float | None = None
-    by_referrer: bool = False
-    links: Any = None
-    timezone: str = "UTC"
-    identifiers: bool = False
-
-    def __post_init__(self) -> None:
-        for name, seconds in (("timeout", self.timeout), ("max_duration", self.max_duration)):
-            if seconds is not None and not (isinstance(seconds, Real) and seconds >= 0):
-                raise Refusal(Option(name), f" must be seconds, 0 or more; got {seconds!r}.")
-        if not re.fullmatch("agent|address|login|referrer|cookie(:.+)?", str(self.visitor)):
-            raise Refusal(
-                Option("visitor"),
-                " must be 'agent', 'address', 'referrer', 'login' or 'cookie:NAME'; "
-                f"got {self.visitor!r}.",
-            )
-        check_timezone(self.timezone)
-
-    def compact(self, views: pl.DataFrame) -> pl.DataFrame:
-        """Only what these rules need of each view, with each distinct text held once."""
-        identity = pl.lit(None, pl.String)
-        if self.visitor == "login":
-            identity = pl.col("user")
-        elif self.visitor.startswith("cookie"):
-            name = re.sub(r"[^\w-]", r"[\g<0>]", self.visitor.partition(":")[2])
-            identity = pl.col("cookie").str.extract(rf"(?:^|; *){name}=([^;]+)" if name else "(.+)")
-        texts = [
-            pl.col("path", "query", "host", "user_agent", "^(origin|filter .*)$").cast(pl.String),
-            pl.col("referrer").str.splitn("?", 2).struct[0].alias("referrer"),
-            identity.alias("identity"),
-            pl.coalesce("client", "user", "cookie").alias("client"),
-        ]
-        return views.select(pl.col("^(time|reason|has_port)$"), *texts).cast(
-            {pl.String: pl.Categorical}
-        )
-
-
-def sessionize(
-    views: pd.DataFrame,
-    timeout: float | None = DEFAULT_TIMEOUT,
-    *,
-    areas: Areas = None,
-    visitor: str = "agent",
-    max_duration: float | None = None,
-    by_referrer: bool = False,
-    links: Any = None,
-    timezone: str = "UTC",
-    identifiers: bool = False,
-) -> Sequences:
-    """Cut page views into sessions, ordered by their start, with attributes as covariates.
-
-    Parameters
-    ----------
-    views : what ``page_views`` returns, or a table with time, path and client.
-    timeout : a longer stay on a page, in seconds, ends the session. ``None`` for no limit.
-    areas : a rules file, a mapping of areas to patterns, or ``"path"`` for one symbol per page.
-        By default the first part of the URL that tells pages apart, with the rare ones pooled.
-    visitor : ``"agent"`` (address and agent), ``"address"``, ``"referrer"`` (also a chain of
-        referrers), ``"login"`` or ``"cookie:NAME"``.
-    max_duration : a session ends after this many seconds in all.
-    by_referrer : a view whose referrer is no page of the session starts another.
-    links : a networkx graph or (from, to) pairs of paths; a move along no link starts a session.
-    timezone : in which start, weekday and month are given.
-    identifiers : also keep each session's ``client`` address, and its login or cookie.
-    """
-    rules = from_arguments(SessionRules, locals())
-    return build_sessions(rules.compact(_as_frame(views)), rules, read_area_rules(areas))[0]
-
-
-def identify_visitors(views: pd.DataFrame, visitor: str = "agent") -> pd.Series:
-    """The visitor of each page view, numbered from 0 in order of arrival."""
-    rules = SessionRules(visitor=visitor)
-    numbers = with_visitors(rules.compact(_as_frame(views)).with_row_index("row"), visitor)
-    return pd.Series(numbers.sort("row")["visitor"].to_numpy(), views.index, name="visitor")
-
-
-def _as_frame(views: pd.DataFrame) -> pl.DataFrame:
-    if not isinstance(views, Frame):
-        raise TypeError("Expected a table of page views. Call page_views on the log first.")
-    has_fields = isinstance(views, pd.DataFrame) and set(SCHEMA) <= set(views.columns)
-    if has_fields and pd.api.types.is_datetime64_any_dtype(views["time"]):
-        frame = as_polars(views)
-        n_rejected = 0
-    else:  # a table of the user's own, whose columns and times have yet to be recognised
-        log = read_logs(views)
-        frame = as_polars(log.requests)
-        n_rejected = len(log.rejected)
-    is_lacking = IS_ANONYMOUS | _TIME.is_null() | pl.col("path").is_null()
-    if lacking := n_rejected + len(frame.filter(is_lacking)):
-        raise ValueError(
-            f"{lacking:,} of the views lack a time, a path, or a client, user or cookie. "
-            "Pass the table through page_views first."
-        )
-    return frame
-
-
-def _session_starts(views: pl.DataFrame, rules: SessionRules) -> pl.Series:
+def _session_starts(views: pl.DataFrame, rules: Recipe) -> pl.Series:
     """Whether each view starts a session. The views are sorted by ``visitor``, then by time."""
-    starts = changes("visitor")
-    if rules.timeout is not None:
-        starts |= _TIME.diff().dt.total_microseconds() > rules.timeout * 1e6
+    starts = changes("visitor") | (_TIME.diff().dt.total_microseconds() > rules.timeout * 1e6)
     if rules.links is not None:
         page = comparable_page(pl.col("path"))
         move = pl.concat_str(page.shift(), page, separator="\n")
@@ -159,7 +42,9 @@ def _session_starts(views: pl.DataFrame, rules: SessionRules) -> pl.Series:
     is_start = found.to_list()
     first = 0
     times = views["time"].dt.epoch("us").to_list()
-    sources = referring_views(views).tolist() if rules.by_referrer else range(len(views))
+    sources: Any = range(len(views))
+    if rules.by_referrer:
+        sources = referring_views(views).cast(pl.Int64).fill_null(-1).to_list()
     longest = np.inf if rules.max_duration is None else rules.max_duration * 1e6
     for row, source in enumerate(sources):
         if is_start[row] or source < first or times[row] - times[first] > longest:
@@ -168,8 +53,7 @@ def _session_starts(views: pl.DataFrame, rules: SessionRules) -> pl.Series:
     return pl.Series(is_start)
 
 
-def _moves(links: Any) -> pl.Series:
-    pairs = list(links.to_directed().edges() if hasattr(links, "edges") else links)
+def _moves(pairs: list[Any]) -> pl.Series:
     if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
         raise Refusal(Option("links"), " must be a networkx graph or (from, to) pairs of paths.")
     table = pl.DataFrame(pairs, {"from": pl.String, "to": pl.String}, orient="row")
@@ -177,15 +61,22 @@ def _moves(links: Any) -> pl.Series:
 
 
 def build_sessions(
-    views: pl.DataFrame, rules: SessionRules, area_rules: AreaRules | str | None
-) -> tuple[Sequences, AreaMap | None]:
-    """Sessions from compact views, and the mapping that gave their symbols."""
+    views: pl.DataFrame, rules: Recipe, to_share: bool = False
+) -> tuple[Sequences, AreaMap | None, list[str]]:
+    """Sessions from compact views, the mapping that gave their symbols, and notes on it.
+
+    Sessions ``to_share`` show only paths that enough visitors share.
+    """
     if views.is_empty():
         raise ValueError("There are no page views. See in funnel(log) which step removed them.")
     views = with_visitors(views, rules.visitor).sort("visitor", maintain_order=True)
-    context = views.select("host", "query", visitor=pl.coalesce("identity", "client"))
-    symbols, area_map = map_areas(views["path"], area_rules, context)
-    views = cut_sessions(views.with_columns(symbol=symbols), rules, "arrival")
+    paths = views["path"]
+    if to_share and rules.areas == "path" and not rules.identifiers:
+        paths = pooled(paths, views["visitor"])
+    symbols, area_map = map_areas(paths, rules.areas, views)
+    notes = pooling_notes(symbols, rules.areas)
+    views = views.with_columns(symbol=symbols, session=_session_starts(views, rules).cum_sum())
+    views = views.sort(pl.first("arrival").over("session"), maintain_order=True)
     firsts = views.filter(changes("session"))
     table = pl.concat(
         [
@@ -202,17 +93,12 @@ def build_sessions(
     if rules.identifiers:
         known = ["client", "identity"] if firsts["identity"].count() else ["client"]
         table = table.with_columns(firsts.select(known).cast(pl.String))
-    return assemble(views, table), area_map
-
-
-def cut_sessions(views: pl.DataFrame, rules: SessionRules, *start: str) -> pl.DataFrame:
-    """Views with a ``session``, in the order of the ``start`` columns of each session's first."""
-    views = views.with_columns(session=_session_starts(views, rules).cum_sum())
-    return views.sort(pl.col(*start).first().over("session"), maintain_order=True)
+    return assemble(views, table), area_map, notes
 
 
 def timing(views: pl.DataFrame, timezone: str = "UTC") -> pl.DataFrame:
     """Start, duration in seconds, weekday and month of each session, in the order of the views."""
+    check_timezone(timezone)
     is_first = changes("session")
     spans = views.select(
         start=_TIME.filter(is_first), end=_TIME.filter(is_first.shift(-1, fill_value=True))
@@ -250,7 +136,7 @@ def assemble(
         covariates[name] = covariates[name].cat.remove_unused_categories()
     covariates.index = pd.Index(range(n_sessions) if labels is None else labels, name="session")
     codes, symbols = _coded(clicks["symbol"])
-    more = {name: _coded(map_areas(one, "path")[0]) for name, one in (channels or {}).items()}
+    more = {name: _coded(as_symbols(one)) for name, one in (channels or {}).items()}
     offsets = np.append(starts.to_numpy(), len(clicks))
     return Sequences(codes, offsets, symbols, weights, covariates, more, _stays(clicks))
 

@@ -1,12 +1,38 @@
 """Telling visitors apart (section 2.1.2 of the thesis)."""
 
+import re
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from ..support.notes import Option, Refusal
 from .logs.records import ORIGIN
-from .robots import VISIT_PAUSE
+from .series import per_distinct
+
+VISIT_PAUSE = timedelta(minutes=30)
+IS_ANONYMOUS = pl.all_horizontal(pl.col("client", "user", "cookie").is_null())
+
+
+def compact(views: pl.DataFrame, visitor: str) -> pl.DataFrame:
+    """Only what the later steps need of each view, with each distinct text held once.
+
+    ``identity`` is the login or cookie that tells visitors apart, if ``visitor`` names one.
+    """
+    identity = pl.lit(None, pl.String)
+    if visitor == "login":
+        identity = pl.col("user")
+    elif visitor.startswith("cookie"):
+        name = re.sub(r"[^\w-]", r"[\g<0>]", visitor.partition(":")[2])
+        identity = pl.col("cookie").str.extract(rf"(?:^|; *){name}=([^;]+)" if name else "(.+)")
+    return views.select(
+        pl.col("time", "path", "query", "host", "user_agent", "user", "method", "file_number"),
+        pl.col("logs_referrer", "^(reason|origin|has_port|filter .*)$"),
+        referrer=pl.col("referrer").str.splitn("?", 2).struct[0],
+        identity=identity,
+        client=pl.coalesce("client", "user", "cookie"),
+        is_document=pl.col("destination").eq_missing("document"),
+    ).cast({pl.String: pl.Categorical})
 
 
 def with_visitors(views: pl.DataFrame, visitor: str) -> pl.DataFrame:
@@ -16,20 +42,16 @@ def with_visitors(views: pl.DataFrame, visitor: str) -> pl.DataFrame:
     views = views.with_columns(visitor=pl.col("arrival").first().over(keys))
     if visitor == "referrer":
         # A chain is named by the view that it goes back to.
-        root = referring_views(views)
-        root = np.where(root < 0, np.arange(len(root)), root)
+        root = referring_views(views).fill_null(views["arrival"]).to_numpy()
         while not np.array_equal(root, further := root[root]):
             root = further
         views = views.with_columns(visitor=root)
     elif visitor not in ("agent", "address"):
         identity = pl.col("identity")
         time = pl.col("time")
-        if views["identity"].null_count() == len(views):
-            raise Refusal(
-                f"No page view has a {visitor}. Check the log, or use ",
-                Option("visitor", "agent"),
-                ".",
-            )
+        if not views["identity"].count():
+            remedy = Option("visitor", "agent")
+            raise Refusal(f"No page view has a {visitor}. Check the log, or use ", remedy, ".")
         # The first request of a visit comes before the cookie is set, or the visitor logs in.
         identified_at = pl.when(identity.is_not_null()).then(time).backward_fill()
         soon = pl.when(identified_at - time <= VISIT_PAUSE).then(identity.backward_fill())
@@ -50,22 +72,44 @@ def comparable_page(text: pl.Expr) -> pl.Expr:
     return without_parameters(path).str.to_lowercase()
 
 
-def referring_views(views: pl.DataFrame) -> NDArray[np.int64]:
-    """For each view, the row of its visitor's latest earlier view of the referrer, or -1."""
-    if views["referrer"].null_count() == len(views):
-        raise ValueError("No page view has a referrer. Use the address, the agent and the time.")
-    rows = views.select("visitor", "path", "referrer", row=pl.int_range(pl.len()))
-    site = pl.col("referrer").cast(pl.String).str.extract(r"://(?:www\.)?([^/?#:]*)")
-    found = rows.select(
-        "visitor", "row", page=comparable_page(pl.col("referrer")), site=site
-    ).join_asof(
-        rows.select("visitor", "row", page=comparable_page(pl.col("path")), source="row"),
+def _page_and_site(urls: pl.Series) -> pl.DataFrame:
+    site = pl.first().str.extract(r"://(?:www\.)?([^/?#:]*)")
+    found = urls.to_frame().select(page=comparable_page(pl.first()), site=site)
+    return found.select(pl.when(pl.all().is_not_null()).then(pl.all().hash()))
+
+
+def traced(views: pl.DataFrame) -> pl.DataFrame:
+    """Where each view came from. Each visitor's views must be in order of time.
+
+    ``page`` and ``referring_page`` are numbers that are equal for equal pages. ``source`` is the
+    row of the visitor's latest earlier view of the referrer, if there is one. A view ``is_arrival``
+    if its referrer is on another site.
+    """
+    referrers = per_distinct(views["referrer"], _page_and_site)
+    rows = views.select(
+        "visitor",
+        row=pl.int_range(pl.len(), dtype=pl.UInt32),
+        page=per_distinct(views["path"], _page_and_site)["page"],
+        referring_page=referrers["page"],
+        site=referrers["site"],
+    )
+    found = rows.join_asof(
+        rows.select("visitor", "row", referring_page="page", source="row"),
         on="row",
-        by=["visitor", "page"],
+        by=["visitor", "referring_page"],
         allow_exact_matches=False,
         check_sortedness=False,
     )
     # Another site's "/" is not ours. Referrers from ours are mostly pages that were just seen.
-    seen = pl.col("source").is_not_null().sum() * 2 > pl.col("page").count()
-    source = pl.when(seen.over("site") | pl.col("site").is_null()).then("source").otherwise(-1)
-    return found.select(source.fill_null(-1)).to_series().to_numpy()
+    could_be_seen = pl.col("referring_page").is_in(pl.col("page").unique().implode())
+    is_ours = (2 * pl.col("source").count() > could_be_seen.sum()).over("site")
+    is_arrival = ~is_ours & pl.col("site").is_not_null()
+    source = pl.when(~is_arrival).then("source")
+    return found.select("row", "page", "referring_page", source=source, is_arrival=is_arrival)
+
+
+def referring_views(views: pl.DataFrame) -> pl.Series:
+    """The ``source`` of each view, for rules that cannot do without referrers."""
+    if not views["referrer"].count():
+        raise ValueError("No page view has a referrer. Use the address, the agent and the time.")
+    return traced(views)["source"]

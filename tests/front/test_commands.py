@@ -115,12 +115,13 @@ def test_a_size_can_be_asked_for_and_no_folder_is_saved_unless_typed(tmp_path, m
         assert tmp_path.name not in text and 'site_report.ipynb",' not in text, file
 
 
-def test_a_timeout_counts_only_if_it_is_given(tmp_path):
+def test_only_a_timeout_other_than_the_default_needs_something_to_cut(tmp_path):
     log, table = write_log(tmp_path / "a.log", 1), tmp_path / "s.csv"
     assert "Wrote 30 sessions" in run("sessions", log, "--timeout", 0, "--out", table).output
     again = ["sessions", table, "--out", tmp_path / "again.csv"]
     assert run(*again).exit_code == 0
-    assert "already cut" in run(*again, "--timeout", 600).stderr
+    assert run(*again, "--timeout", 600).exit_code == 0
+    assert "already cut" in run(*again, "--timeout", 60).stderr
 
 
 def test_init_keeps_a_notebook_that_is_already_there(tmp_path):

@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 
 from clickstream_mhmm.cli import app
 from clickstream_mhmm.notebook import Outputs
-from clickstream_mhmm.notebook.record import NOT_SAVED, without_identifiers
 from clickstream_mhmm.support.finding import find_files
 from clickstream_mhmm.support.results_folder import HIDDEN, ResultsFolder
 
@@ -146,10 +145,3 @@ def test_a_notebook_that_is_run_by_hand_follows_the_rule(tmp_path):
     with pytest.warns(UserWarning, match="t.new.csv"):
         Outputs(tmp_path, "01", "made up").table("t", pd.DataFrame({"a": [3]}), "Cap.")
     assert (tmp_path / "tables/t.csv").read_text() == "mine"
-
-
-def test_a_filter_is_saved_only_if_it_cannot_name_a_person():
-    safe = ["path=/admin/*", "event_name=scroll", "user_agent=*Probe*", "user=*", "shelf=3"]
-    personal = ["client=203.0.113.5", "user=ann", "staff=bo", "host=a.example", "url=/?mail=a"]
-    saved = without_identifiers({"drop": safe + personal, "page": "shelf"})["drop"]
-    assert saved == safe + [f"{one.partition('=')[0]}={NOT_SAVED}" for one in personal]

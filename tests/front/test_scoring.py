@@ -1,7 +1,7 @@
 """Save, reopen and score, on simulated shops whose truth is known."""
 
-import json
 import re
+import tomllib
 
 import numpy as np
 import pandas as pd
@@ -152,7 +152,7 @@ def test_the_workbench_reopens_a_report_and_saves_one_that_scores(march, tmp_pat
     written = contents(mine)
     assert written.keys() == contents(report).keys() - {"executed/site_report.ipynb"}
     assert [name for name, text in written.items() if "cookie-7" in text] == ["sessions.csv"]
-    assert json.loads(written["settings.json"])["reading"]["timeout"] == 1800
+    assert tomllib.loads(written["recipe.toml"])["timeout"] == 1800
 
     restarted = Workbench(scale=0.02, cache_dir=tmp_path / "cache")
     restarted.folder.value = str(mine)

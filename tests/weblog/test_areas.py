@@ -5,16 +5,28 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from clickstream_mhmm.weblog.areas import map_areas, read_area_rules
+from clickstream_mhmm.weblog.areas import map_areas
+from clickstream_mhmm.weblog.toml_files import read_area_rules
 
 
 def mapped(paths, areas=None):
-    return map_areas(pl.Series(paths), read_area_rules(areas))[0].to_list()
+    return seen_by_five(paths, read_area_rules(areas))[0].to_list()[: len(paths)]
+
+
+def seen_by_five(paths, rules):
+    visitors = pl.DataFrame({"visitor": [number for number in range(5) for _ in paths]})
+    return map_areas(pl.Series(paths * 5), rules, visitors)
 
 
 def test_the_first_segment_names_the_area():
     paths = ["/", "/index.html", "/rooms", "/rooms/1", "/Rooms.html", "/citt%C3%A0/x", "/v1.2/a"]
     assert mapped(paths) == ["Home", "Home", "rooms", "rooms", "rooms", "città", "v1.2"]
+
+
+def test_no_two_default_areas_differ_by_case_alone():
+    paths = ["/", "/home", "/other/a", "/Rooms", *["/m/rooms", "/m/HOME", "/m/x"] * 9]
+    areas = {*mapped(paths), "Other"}
+    assert len({area.casefold() for area in areas}) == len(areas) > 4
 
 
 def test_rare_segments_are_pooled():
@@ -34,12 +46,12 @@ def test_the_first_rule_that_matches_wins(write):
 )
 @example(["/%0A", "/rooms%20", "/a%C2%A0"])
 def test_the_written_rules_give_the_same_areas(tmp_path_factory, paths):
-    areas, area_map = map_areas(pl.Series(paths), None)
+    areas, area_map = seen_by_five(paths, None)
     file = tmp_path_factory.getbasetemp() / "areas.toml"
     area_map.save(file)
-    assert mapped(paths, file) == areas.to_list()
+    assert mapped(paths, file) * 5 == areas.to_list()
     assert "Other" not in areas.to_list()
-    assert area_map.table["page views"].sum() == len(paths)
+    assert area_map.table["page views"].sum() == 5 * len(paths)
 
 
 @pytest.mark.parametrize(
@@ -110,10 +122,10 @@ def test_a_pattern_may_name_a_host_and_parameters():
     ("content", "remedy"),
     [
         ('[areas]\n"Café" = ["/c"]'.encode("cp1252"), "encoding UTF-8"),
-        ('[areas]\nCafé = ["/c"]'.encode(), 'quotes: "Café" ='),
-        (b'[areas]\nOur rooms = ["/c"]\n', 'quotes: "Our rooms" ='),
-        (b'[areas]\nA = ["/a"]\nA = ["/b"]\nB = ["/c"]', "A stands there twice"),
-        (b'[areas]\r\nA = ["/a"]\r\nA = ["/b"]', "A stands there twice"),
+        ('[areas]\nCafé = ["/c"]'.encode(), "line 2.*needs plain quotes"),
+        (b'[areas]\nOur rooms = ["/c"]\n', "line 2.*needs plain quotes"),
+        (b'[areas]\nA = ["/a"]\nA = ["/b"]\nB = ["/c"]', "line 3.*No name may stand twice"),
+        (b'[areas]\r\nA = ["/a"]\r\nA = ["/b"]', "No name may stand twice"),
     ],
 )
 def test_a_broken_rules_file_is_told_how_to_mend(tmp_path, content, remedy):

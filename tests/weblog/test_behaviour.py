@@ -7,7 +7,8 @@ import pytest
 from clickstream_mhmm.weblog import drop_reasons, read_logs
 
 SITE, OLD = "https://site.example", "Mozilla/4.0 (compatible; MSIE 6.0; Windows NT 5.1)"
-FRAME, DISGUISED = "frame or automatic forward", "robot: no referrers and no assets"
+PART = "part of a page"
+DISGUISED = "robot: no referrers and no assets"
 
 
 @pytest.fixture
@@ -37,15 +38,16 @@ def visits(hit):
     return visits
 
 
-def test_a_path_that_nearly_always_comes_at_once_is_no_click(visits, hit, removed):
-    direct = hit(0, "/b", "192.0.2.99", referrer="https://search.example/")
-    assert removed([*visits(lambda n: n % 3), direct]) == {("/b", FRAME): 10}
-    assert removed(list(visits(lambda n: 1 if n else 5))) == {("/b", FRAME): 10}
+def test_a_frame_goes_but_not_for_who_arrives_at_it(visits, hit, removed):
+    frames = [hit(61 * n + 1, "/f", f"192.0.2.{n}", referrer=f"{SITE}/") for n in range(10)]
+    direct = hit(0, "/f", "192.0.2.99", referrer="https://search.example/")
+    assert removed([*visits(lambda n: 30), *frames, direct]) == {("/f", PART): 10}
+    assert not removed([*visits(lambda n: 30), *frames[:4]])
 
 
 def test_quick_people_and_coarse_clocks_make_no_frame(visits, hit, removed):
     assert not removed(list(visits(lambda n: 1 if n < 7 else 30)))
-    assert not removed(list(visits(lambda n: 0, step=60)))
+    assert not removed(list(visits(lambda n: 0 if n else 60, step=60)))
     alone = [
         line
         for start in range(0, 900, 99)

@@ -6,7 +6,7 @@ import pytest
 from crawlerdetect import CrawlerDetect
 
 from clickstream_mhmm.weblog import drop_reasons, funnel, page_views, read_logs
-from clickstream_mhmm.weblog.robots import is_listed
+from clickstream_mhmm.weblog.cleaning.robots import is_listed
 
 CASES = Path(__file__).parent / "cases"
 GOOGLE = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)"

@@ -247,10 +247,12 @@ def test_what_cannot_be_read_safely_is_refused(rows, message, csv):
 
 
 def test_one_slip_does_not_turn_amounts_into_labels():
-    table = pd.DataFrame({"session": range(20), "page": "a", "spend": [*range(19), "#DIV/0!"]})
+    table = pd.DataFrame({"session": range(20), "page": "a", "spend": [*range(19), "twenty"]})
     with pytest.raises(ValueError, match="line 20: 'spend' is no number"):
         read_events(table, covariates="spend")
-    assert read_events(table[-3:], covariates="spend").covariates["spend"].tolist()[-1] == "#DIV/0!"
+    few = table[-3:].assign(spend=[1, 2.5, "#DIV/0!"])
+    spend = read_events(few, covariates="spend").covariates["spend"]
+    assert spend.dtype == float and spend.fillna(-1).tolist() == [1, 2.5, -1]
 
 
 def test_labels_that_resemble_urls_or_sequences_stay_whole(csv):
@@ -316,13 +318,13 @@ def test_the_saved_areas_of_a_table_give_its_sessions_again(csv, tmp_path):
         assert load_sessions(path, areas=areas).sessions.to_lists() == [["a", "Other", "b"]]
 
 
-def test_a_query_names_an_area_only_if_many_known_visitors_share_it():
+def test_a_query_names_an_area_only_if_many_visitors_share_it():
     pages = [f"https://x.example/index.php?page={page}" for page in ("rooms", "tours")] * 6
     table = pd.DataFrame({"session": np.repeat(range(6), 2), "url": pages})
     assert load_sessions(table.assign(user=table["session"])).sessions[0].to_lists() == [
         ["rooms", "tours"]
     ]
-    for unshared in (table, table.assign(user=1)):
+    for unshared in (table[:8], table.assign(user=1)):
         assert load_sessions(unshared).sessions.symbols == ("Home",)
     assert load_sessions(table, areas={"R": "/index.php?page=rooms"}).sessions.symbols == (
         "R",
@@ -412,3 +414,45 @@ def test_a_frame_is_left_as_it_was():
     table = pl.DataFrame({"user": 1, "time": [NOON, NOON + 1], "page": "a"})
     read_events(table)
     assert table.columns == ["user", "time", "page"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected", "unused"),
+    [
+        ("user,year,month,day,page / u,2024,3,6,b / u,2024,3,5,a", "a b", None),
+        ("user,year,month,day,hour,minute,page / u,2024,3,5,9,7,b / u,2024,3,5,9,5,a", "ab", None),
+        ("user,tag,uhr,page / u,14.03.2024,09:01,b / u,14.03.2024,09:00,a", "ab", None),
+        ("session,seen,page / 1,2024-03-05 09:01,b / 1,2024-03-05 09:00,a", "ab", None),
+        ("session,joined,page / 1,2024-03-05 09:01,a / 1,2024-03-05 09:01,b", "ab", "joined"),
+        ("session,dwell,page / 1,0:45,a / 1,0:05,b", "ab", "dwell"),
+        (f"session,time,sent,page / 1,{NOON},{NOON + 9},a / 1,{NOON + 1},{NOON},b", "ab", "sent"),
+    ],
+)
+def test_a_column_of_times_is_used_or_named_whatever_it_is_called(rows, expected, unused, csv):
+    loaded = load_sessions(csv(rows))
+    assert words(loaded.sessions) == expected
+    said = [note for note in loaded.notes if note.startswith("Not used")]
+    assert [repr(unused) in note for note in said] == ([True] if unused else [])
+
+
+def test_a_named_session_is_split_only_by_a_named_user(csv):
+    path = csv("order_no,user,page / 1,u,a / 1,v,b / 2,v,c")
+    loaded = load_sessions(path, session="order_no")
+    assert words(loaded.sessions) == "ab c" and "give user='user'" in loaded.notes[1]
+    assert words(load_sessions(path, session="order_no", user="user").sessions) == "a b c"
+
+
+def test_addresses_that_stand_in_for_blank_names_are_counted(csv):
+    notes = load_sessions(
+        csv("user,ip,time,page / u,::1,1,a / -,::1,2,b / -,::1,3,c / v,::1,4,d")
+    ).notes
+    assert any("In 50% of the rows 'user' is blank" in note for note in notes)
+
+
+@pytest.mark.parametrize("option", ["covariates", "categorical", "channels"])
+@pytest.mark.parametrize("values", [["new", "new", "back"], [1.5, 1.5, None]])
+def test_a_column_called_visitor_may_describe_the_sessions(option, values):
+    table = pd.DataFrame({"session": [1, 1, 2], "page": list("abc"), "visitor": values})
+    loaded = load_sessions(table, **{option: "visitor"})
+    assert words(loaded.sessions) == "ab c" and loaded.sessions.visitors is None
+    assert any("visitor" in name for name in loaded.table)

@@ -153,8 +153,6 @@ def test_lists_in_a_frame_with_weights_and_codes():
         (CLICKS + "1,first,a,1\n", {}, "line 5: 'step' is no number"),
         (CLICKS + '1,1,"a,1\n', {}, "not a regular table"),
         (CLICKS, {"timeout": 60}, "already cut"),
-        (CLICKS, {"timeout": 600}, "already cut"),
-        (CLICKS, {"timeout": None}, "already cut"),
         (CLICKS, {"time_format": "s"}, "cannot be used without time"),
         (CLICKS, {"page": "page", "sequence": "page"}, "cannot be used with one row per click"),
         ("session,page,url\n1,a,/a\n", {}, "page could be any of 'page', 'url'"),

@@ -1,14 +1,14 @@
 import polars as pl
 import pytest
 
-from clickstream_mhmm.weblog import log_sessions
-from clickstream_mhmm.weblog.filters import filter_reasons, read_filters
+from clickstream_mhmm.weblog import log_sessions, read_events
 
 ROWS = pl.DataFrame(
     {
         "Event name": ["$pageview", "$pageleave", "$PageView", None],
         "url": ["/a?b[]=1", "/admin/x", "/a.b", "/axb"],
         "status": [200.0, 404.0, None, 200.0],
+        "row": [0, 1, 2, 3],
     }
 )
 
@@ -26,14 +26,14 @@ ROWS = pl.DataFrame(
     ],
 )
 def test_filters_leave_the_right_rows(keep, drop, left):
-    assert filter_reasons(ROWS, read_filters(keep, drop)).is_null().arg_true().to_list() == left
+    assert read_events(ROWS, sequence="row", keep=keep, drop=drop).to_lists() == [[n] for n in left]
 
 
 def test_a_bad_filter_is_explained():
     with pytest.raises(ValueError, match="COLUMN=VALUE"):
-        read_filters("pageview", None)
+        read_events(ROWS, keep="pageview")
     with pytest.raises(ValueError, match=r"no column 'agent'.*'url'"):
-        filter_reasons(ROWS, read_filters(None, "agent=x"))
+        read_events(ROWS, drop="agent=x")
 
 
 def test_each_filter_has_a_line_in_the_funnel_that_names_nobody(hit, write):

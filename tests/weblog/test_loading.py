@@ -1,3 +1,4 @@
+from inspect import signature
 from pathlib import Path
 
 import pandas as pd
@@ -60,7 +61,9 @@ def test_a_misspelt_argument_names_the_function_that_was_called(function):
 
 
 def test_load_sessions_takes_every_argument_of_the_other_two():
-    assert load_sessions.__kwdefaults__ == log_sessions.__kwdefaults__ | read_events.__kwdefaults__
+    both = {**signature(log_sessions).parameters, **signature(read_events).parameters}
+    assert signature(load_sessions).parameters == both
+    assert both["timeout"].default == 600
 
 
 def test_nothing_that_is_returned_identifies_a_visitor(hit, write, tmp_path):
@@ -96,8 +99,8 @@ def test_covariates_that_say_nothing_are_left_out_with_a_note(hit, write, tmp_pa
     write([hit(), hit(client="8.8.8.8"), "notice"])
     loaded = load_sessions(tmp_path.glob("*.log"))
     assert (loaded.covariates, loaded.source) == (["region"], "access.log")
-    assert [note.split()[2] for note in loaded.notes[:2]] == ["device", "month"]
-    assert "line 3 of access.log" in loaded.notes[2]
+    assert [note.split()[2] for note in loaded.notes[2:]] == ["device", "month"]
+    assert "line 3 of access.log" in loaded.notes[0]
 
 
 def test_a_click_table_gets_areas_and_loses_its_cookies(write):

@@ -223,6 +223,7 @@ def test_json_keys_are_found_by_name_and_any_can_be_filtered(write):
         "time": pd.Timestamp("2024-03-05 09:00:00.123456Z"),
         **{"client": "192.0.2.1", "method": "GET", "path": "/a", "query": "x=1", "status": 200},
         **{"user_agent": "Firefox/121.0", "host": "shop.example", "format": "json"},
+        **{"logs_referrer": False, "file_number": 0},
     }
     loaded = load_sessions(log, keep="RouterName=shop@*")
     assert loaded.sessions.to_lists() == [["a"]]
@@ -242,9 +243,10 @@ def test_a_copy_is_read_once_even_if_the_log_has_grown_since(hit, write):
     copy = write(gzip.compress(write(lines[:3], "l/a.log").read_bytes()), "l/b.log.gz")
     write(lines, "l/c.log")
     write([*lines[:2], hit(9)], "l/d.log")
-    log = read_logs(copy.parent)
-    assert log.requests["time"].dt.second.tolist() == [0, 1, 2, 3, 0, 1, 9]
-    assert len(log.notes) == 2
+    assert page_views(read_logs(copy.parent))["time"].dt.second.tolist() == [0, 1, 2, 3, 9]
+    assert log_sessions(copy.parent).funnel.loc["the same line in another file", "removed"] == 8
+    assert len(log_sessions(copy.parent, skip="overlap").sessions.codes) == 13
+    assert len(log_sessions(write(lines * 2)).sessions.codes) == 8
 
 
 def test_virtual_hosts_are_not_one_site(hit, write):
@@ -264,7 +266,9 @@ def test_a_table_that_is_there_twice_is_read_once(write):
     rows = ["user,time,page", "a,2024-03-05 09:00,x", "a,2024-03-05 09:01,y"]
     loaded = load_sessions([write(rows, "c.csv"), write(rows, "c (1).csv")])
     assert loaded.sessions.to_lists() == [["x", "y"]]
-    assert "c (1).csv is left out" in str(loaded.notes)
+    assert "2 rows (a copy of another file)" in str(loaded.notes)
+    later = write([rows[0], rows[2], "a,2024-03-05 09:02,z"], "d.csv")
+    assert load_sessions([write(rows, "c.csv"), later]).sessions.to_lists() == [["x", "y", "z"]]
 
 
 def test_a_json_log_may_hold_a_session_id_but_its_host_is_no_visitor(write):

@@ -1,5 +1,6 @@
 """A finished analysis: the data, the chosen fit, and the files that they are saved as."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,10 +17,11 @@ from ...models.profiles.types import VisitorTypes
 from ...sequences import Sequences, Symbol
 from ...support.checks import check_whole
 from ...support.notes import Option, Refusal
-from ...support.results_folder import ANALYSIS_FILES
+from ...support.results_folder import ANALYSIS_FILES, ResultsFolder, outside_draft
 from ...support.templating import part
 from ...weblog.areas import AreaMap
 from ...weblog.loading import Loaded
+from ...weblog.recipe import AREAS_FILE, RECIPE_FILE, Recipe
 from ..outputs import Outputs
 from ..record import saving
 from ..tables import write_csv
@@ -123,7 +125,7 @@ class Analysis:
             with folder.saving() as draft:
                 self._write(draft)
         else:
-            with saving(folder, self.data.paths, self.data.options, ANALYSIS_FILES) as out:
+            with saving(folder, self.data.paths, ANALYSIS_FILES) as out:
                 self._write(out.draft)
 
     def _write(self, draft: Path) -> None:
@@ -134,9 +136,24 @@ class Analysis:
         criterion = self.choice.criterion if self.choice else DEFAULT_CRITERION
         settings = Settings.of(self.data, self.fit, self.placement, self.goal, criterion, self.seed)
         settings.save(draft / SETTINGS)
-        if self.area_map:
-            self.area_map.save(draft / "areas_used.toml")
         (draft / "report.html").write_text(self.report, encoding="utf-8")
+        if self.area_map:
+            self.area_map.save(draft / AREAS_FILE)
+        # A recipe that the user edited, and that was applied as it stands, needs no copy.
+        recipe = self.data.recipe
+        file = outside_draft(draft / RECIPE_FILE)
+        with suppress(ValueError, OSError):
+            as_used = {
+                "areas": recipe.areas,
+                "goal": recipe.goal,
+                "identifiers": recipe.identifiers,
+            }
+            if (
+                ResultsFolder(file.parent).is_users(file.name)
+                and Recipe.read(file, **as_used) == recipe
+            ):
+                return
+        recipe.save(draft / RECIPE_FILE, AREAS_FILE)
 
     def _repr_html_(self) -> str:
         return part("framed", self.report)

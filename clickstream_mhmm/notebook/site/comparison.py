@@ -100,9 +100,7 @@ class Scored:
 
     def save(self, folder: str | Path) -> None:
         """Write sessions.csv and report.html. No file of the user's is replaced."""
-        with saving(
-            folder, self.data.paths, self.data.options, ["sessions.csv", "report.html"]
-        ) as out:
+        with saving(folder, self.data.paths, ["sessions.csv", "report.html"]) as out:
             if "model.json" in out.files:
                 raise ValueError(f"{folder} holds an analysis, which would be lost. Name another.")
             write_csv(self.table, out.draft / "sessions.csv")

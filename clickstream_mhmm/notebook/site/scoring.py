@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ...models.mixture.model import load_model
 from ...models.placement import place_sessions
@@ -11,8 +12,8 @@ from ...support.results_folder import ResultsFolder
 from ...support.words import counted, listed
 from ...weblog.areas import NO_MATCH, OTHER
 from ...weblog.files import Source
-from ...weblog.filters import Conditions
 from ...weblog.loading import UNUSED_COVARIATE, load_sessions
+from ...weblog.recipe import LOGS, TABLES, options_for, taking
 from .analysis import MIN_SESSIONS
 from .comparison import Scored
 from .drift import check_fit, in_known_labels, softened
@@ -30,31 +31,29 @@ def _new_labels(kind: str, sessions: Sequences, known: tuple[Symbol, ...]) -> li
     ]
 
 
+@taking(*(name for name in options_for(LOGS, TABLES) if name != "areas"))
 def score(
     analysis: str | Path,
     source: Source,
     *,
     out: str | Path | None = None,
-    keep: Conditions = None,
-    drop: Conditions = None,
-    identifiers: bool = False,
     progress: bool = False,
+    **options: Any,
 ) -> Scored:
-    """Apply the analysis in a folder, with its cleaning, columns, areas and timeout, to new data.
+    """Apply the analysis in a folder, with its recipe and its areas, to new data.
 
     Parameters
     ----------
     out : a folder for sessions.csv and report.html. Without one, nothing is written.
-    keep, drop : further filters, and those whose values were not saved as they may name people.
+    options : each replaces its entry of the recipe, such as ``keep="month=5"``.
     identifiers : keep the data's own session ids, addresses and user names in the table.
     """
     folder = Path(analysis).expanduser()
     saved = Settings.read(folder)
     model = load_model(folder / "model.json")
-    reading = saved.reading_with(keep, drop)
     if "model.json" in (files := ResultsFolder(folder)).files and files.is_users("model.json"):
         raise ValueError(f"{folder / 'model.json'} is not the one of the analysis. Analyze again.")
-    data = load_sessions(source, identifiers=identifiers, progress=progress, **reading)
+    data = load_sessions(source, recipe=saved.recipe(folder), progress=progress, **options)
     sessions = in_known_labels(model, data.sessions, OTHER)
     with warnings.catch_warnings(record=True, action="always") as caught:
         placement = place_sessions(softened(model, 1e-12), sessions, saved.min_clicks)

@@ -1,4 +1,4 @@
-"""settings.json: how an analysis read its data and what it found, for ``score`` and for Open."""
+"""settings.json: what an analysis was asked and what it found, for ``score`` and for Open."""
 
 import glob
 import json
@@ -10,10 +10,9 @@ import pandas as pd
 from ...models.fit.results import Fit
 from ...models.placement import Placement
 from ...sequences import Symbol
-from ...support.conditions import Conditions, condition_pairs
-from ...support.notes import Option, Refusal
+from ...support.results_folder import ResultsFolder
 from ...weblog.loading import Loaded
-from ..record import NOT_SAVED, without_identifiers
+from ...weblog.recipe import RECIPE_FILE, Recipe
 from .charts import days
 
 SETTINGS = "settings.json"
@@ -38,7 +37,10 @@ def period(data: Loaded) -> str:
 
 
 class Settings(NamedTuple):
-    """``reading`` holds arguments of ``load_sessions``, with the rules themselves as ``areas``."""
+    """``reading`` names the recipe, and holds the rules that the model's ``areas`` came from.
+
+    In format 1 there was no recipe, and it held the options that were given.
+    """
 
     logs: list[str]
     reading: dict[str, Any]
@@ -67,7 +69,7 @@ class Settings(NamedTuple):
         longest = fit.sessions.lengths.max()
         return cls(
             logs=data.paths,
-            reading=without_identifiers(data.options) | {"areas": rules},
+            reading={"recipe": RECIPE_FILE, "areas": rules},
             goal=goal,
             min_clicks=placed.min_clicks,
             max_clicks=int(longest) if longest < data.sessions.lengths.max() else 0,
@@ -81,7 +83,7 @@ class Settings(NamedTuple):
         )
 
     def save(self, path: Path) -> None:
-        content = {"format": 1} | self._asdict()
+        content = {"format": 2} | self._asdict()
         text = json.dumps(content, indent=1, ensure_ascii=False, default=list)
         path.write_text(text + "\n", encoding="utf-8")
 
@@ -89,7 +91,7 @@ class Settings(NamedTuple):
     def read(cls, folder: Path) -> Self:
         try:
             content = json.loads((folder / SETTINGS).read_bytes())
-            if content.pop("format") == 1:
+            if content.pop("format") in (1, 2):
                 return cls(**content)
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             pass
@@ -107,20 +109,11 @@ class Settings(NamedTuple):
 
         return list(map(found, self.logs))
 
-    def reading_with(self, keep: Conditions, drop: Conditions) -> dict[str, Any]:
-        """The saved options with further filters. One that was not saved must be among them."""
+    def recipe(self, folder: Path) -> Recipe:
+        """The recipe that the analysis applied."""
         reading = dict(self.reading)
-        for option, given in ("keep", keep), ("drop", drop):
-            pairs = dict.fromkeys(condition_pairs(option, self.reading.get(option), given))
-            known = [(column, value) for column, value in pairs if value != NOT_SAVED]
-            given_again = dict(condition_pairs(option, given))
-            for column, value in pairs:
-                if value == NOT_SAVED and column not in given_again:
-                    raise Refusal(
-                        f"The analysis filtered rows by {column}. Its values may name people, so "
-                        "they were not saved. Give them again, as ",
-                        Option(option, f"{column}=…"),
-                        ".",
-                    )
-            reading[option] = [f"{column}={value}" for column, value in known]
-        return reading
+        if not reading.pop("recipe", None):
+            return Recipe().with_options(**reading)
+        # Where options changed a recipe that the user had edited, the result went beside it.
+        names = [name for name in ResultsFolder(folder).files if name.startswith("recipe.new.")]
+        return Recipe.read(folder / max(names, key=len, default=RECIPE_FILE), **reading)

@@ -14,7 +14,7 @@ from ...models.mixture.model import Mixture
 from ...sequences import Sequences
 from ...support.parallel import connect
 from ...support.words import listed
-from ...weblog.loading import load_sessions
+from ...weblog.recipe import LOGS, TABLES, options_for
 
 _SAME_FIT = 0.01  # nats
 
@@ -81,7 +81,7 @@ def size_text(model: Mixture) -> str:
 def parse_options(text: str) -> dict[str, Any]:
     """``categorical=country drop="path=/a b/*"`` as arguments; a repeated name gives a list."""
     known = sorted(
-        (load_sessions.__kwdefaults__ or {}).keys() - {"areas", "progress", "links", "identifiers"}
+        {"recipe", *options_for(LOGS, TABLES)} - {"areas", "links", "identifiers", "goal"}
     )
     values: dict[str, list[Any]] = {}
     for word in shlex.split(text):
@@ -92,9 +92,3 @@ def parse_options(text: str) -> dict[str, Any]:
         parsed = float(value) if is_number else {"True": True, "False": False}.get(value, value)
         values.setdefault(name, []).append(parsed)
     return {name: found if len(found) > 1 else found[0] for name, found in values.items()}
-
-
-def options_text(options: dict[str, Any]) -> str:
-    """The reverse of ``parse_options``."""
-    lists = {n: v if isinstance(v, list) else [v] for n, v in options.items()}
-    return " ".join(f"{n}={shlex.quote(str(v))}" for n, values in lists.items() for v in values)

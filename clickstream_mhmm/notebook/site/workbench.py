@@ -1,7 +1,6 @@
 """Controls for reanalysis in Jupyter: change the data or the model, and see the fit at once."""
 
 import io
-import math
 import shlex
 import warnings
 from collections.abc import Callable
@@ -26,13 +25,13 @@ from ...support.notes import Option, worded
 from ...support.results_folder import ResultsFolder
 from ...weblog.areas import NO_MATCH
 from ...weblog.loading import Loaded, load_sessions
-from ...weblog.sessions import DEFAULT_TIMEOUT
+from ...weblog.recipe import AREAS_FILE, DEFAULT_TIMEOUT
 from ..data import load_data
 from ..markup import figure_html, table_html
 from .analysis import Analysis, sessions_to_fit
 from .pages import macros
 from .settings import Settings, clicks_of
-from .trials import Trials, options_text, parse_options, size_text
+from .trials import Trials, parse_options, size_text
 
 FAMILIES = ["chain", "chain with Back", "hidden", "hidden with Back"]
 _VIEWS = macros("workbench.html")
@@ -41,7 +40,12 @@ _COLUMNS = {f"{name}_column": name for name in ("page", "session", "user", "time
 # The label of the control for each argument that has one.
 _LABELS = {name: f"{name.title()} column" for name in _COLUMNS.values()}
 _LABELS |= {"areas": "Area rules", "timeout": "Timeout (s)", "identifiers": "With my own ids"}
-_READING = {"areas": "", "timeout": 600.0, "more": ""} | dict.fromkeys(_COLUMNS, "")
+_READING: dict[str, Any] = {
+    "areas": "",
+    "timeout": 600.0,
+    "more": "",
+    "recipe": None,
+} | dict.fromkeys(_COLUMNS, "")
 _PANELS = [
     ["logs", "areas", "timeout", "min_clicks", "max_clicks", "goal"],
     [*_COLUMNS, "more"],
@@ -84,7 +88,7 @@ class Workbench:
         self._retry: tuple[str, Callable[[Values], str | None]] | None = None
         self._own_folders: set[Path] = set()
         self._make_controls()
-        self._applied = {n: getattr(self, n).value for panel in _PANELS for n in panel}
+        self._applied = _READING | {n: getattr(self, n).value for panel in _PANELS for n in panel}
         self._run(partial(self._change, {"logs": str(logs), "areas": str(areas)}))
         if notice:
             notice.update(HTML(""))
@@ -186,8 +190,8 @@ class Workbench:
         if self.fit:
             self.goal.options = ["", *map(str, self.site.sessions.symbols)]
             self.covariates.options = sorted({*self.site.covariates, *self._applied["covariates"]})
-        for name, value in self._applied.items():
-            getattr(self, name).value = value
+        for name in (name for panel in _PANELS for name in panel):
+            getattr(self, name).value = self._applied[name]
 
     def _change(self, change: Values) -> str | None:
         """Data that is refused is remembered, since it may only need a column named."""
@@ -257,11 +261,12 @@ class Workbench:
         areas = values["areas"].strip() or None
         reading = {argument: values[name].strip() for name, argument in _COLUMNS.items()}
         reading = {n: v for n, v in reading.items() if v} | parse_options(values["more"])
-        # A number cannot be left empty, so where it starts stands for no timeout given.
+        if values["recipe"]:
+            reading.setdefault("recipe", values["recipe"])
         timeout = reading.pop("timeout", values["timeout"])
-        timeout = None if timeout == DEFAULT_TIMEOUT else timeout
         files = find_files(paths) if paths else []
-        files += [Path(areas)] if areas and Path(areas).is_file() else []
+        named = (Path(name) for name in (areas, reading.get("recipe")) if isinstance(name, str))
+        files += filter(Path.is_file, named)
         key = repr([[(f, f.stat().st_mtime_ns) for f in files], areas, timeout, reading])
         if key not in self._loaded:
             options: Values = self._standin | {"timeout": timeout, "reading": reading}
@@ -295,7 +300,9 @@ class Workbench:
         analysis = self.analysis
         site = self.site
         if self.identifiers.value and site.paths:
-            own = load_sessions(site.paths, identifiers=True, **site.options).sessions.covariates
+            own = load_sessions(
+                site.paths, recipe=site.recipe, identifiers=True
+            ).sessions.covariates
             table = site.sessions.covariates.set_axis(own.index)
             table = table.assign(**own.filter(["client", "identity"]))
             site = replace(site, sessions=site.sessions.with_covariates(table))
@@ -307,29 +314,28 @@ class Workbench:
         folder = Path(self.folder.value.strip()).expanduser().resolve()
         saved = Settings.read(folder)
         model = load_model(folder / "model.json")
-        filters = parse_options((typed or {}).get("more", ""))
-        self._retry = "Type that under More options, and Open goes on.", self._open
-        reading = saved.reading_with(filters.get("keep"), filters.get("drop"))
-        self._retry = None
-        rules = ResultsFolder(folder).own_rules("areas_used.toml")
-        if reading.pop("areas") != "path":
-            rules = str(folder / "areas_used.toml")
-        change: Values = {
+        recipe = saved.recipe(folder)
+        rules = ResultsFolder(folder).own_rules(AREAS_FILE)
+        if recipe.areas != "path":
+            rules = str(folder / AREAS_FILE)
+        change: Values = _READING | {
             "logs": "; ".join(saved.log_paths(folder)),
+            "recipe": recipe if saved.logs else None,
             "areas": rules or "",
+            "timeout": recipe.timeout,
             "goal": str(saved.goal or ""),
         }
         change |= {"min_clicks": saved.min_clicks, "max_clicks": saved.max_clicks}
         change |= {"criterion": saved.criterion, "covariates": tuple(model.design.levels)}
         change |= {"family": model.family.name, "size": size_text(model)}
         change |= {"stays": bool(model.stays), "exits": bool(model.exits)}
-        change["timeout"] = (
-            math.inf if (t := reading.pop("timeout", DEFAULT_TIMEOUT)) is None else t
-        )
         for name, argument in _COLUMNS.items():
-            change[name] = reading.pop(argument) if isinstance(reading.get(argument), str) else ""
-        change["more"] = options_text(reading)
+            columns = getattr(recipe, argument)
+            change[name] = columns[0] if len(columns) == 1 else ""
+        change |= typed or {}
+        self._retry = "Mend that above, and Open goes on.", self._open
         is_same = clicks_of(self._trials_for(self._applied | change)[0]) == saved.clicks
+        self._retry = None
         self._apply(change, saved=model if is_same else None)
         self._own_folders.add(folder)
         return "Opened." if is_same else "The data or the rules have changed, so this is a new fit."

@@ -7,6 +7,8 @@ from functools import lru_cache
 
 import polars as pl
 
+from ..series import per_distinct
+
 ADDRESS = r"\[?(?:\d+\.\d+\.\d+\.\d+|[0-9a-fA-F]*:[0-9a-fA-F]*:)[0-9a-fA-F:.\]]*"
 ADDRESSES = rf"(?:unknown ?, ?)*{ADDRESS}(?: ?, ?[^ ,\x22]+)*"
 WITH_PORT = r"^\[(.*)\]:\d+$|^([^:]*):\d+$"
@@ -30,9 +32,9 @@ def _is_public(address: str) -> bool | None:
 
 def are_public(addresses: pl.Series) -> pl.Series:
     """Whether each bare address is public; null for a host's name or other text."""
-    distinct = addresses.unique().drop_nulls()
-    answers = pl.Series(map(_is_public, distinct), dtype=pl.Boolean)
-    return addresses.replace_strict(distinct, answers, default=None, return_dtype=pl.Boolean)
+    return per_distinct(
+        addresses, lambda texts: pl.Series(map(_is_public, texts), dtype=pl.Boolean)
+    )
 
 
 def origins(chains: pl.Series) -> pl.Series:

@@ -10,8 +10,10 @@ from typing import TypeAlias
 import polars as pl
 
 from ...support.notes import Option, Refusal
+from ...support.words import listed
 from .. import files
 from ..files import MAX_LINE_BYTES, line_blocks, split_lines, text_blocks
+from ..recipe import Recipe
 from .formats import FORMAT_STRINGS, TEXT, FormatString, compile_format
 from .records import RAW_SCHEMA, REJECTED, Block, Reading, as_requests, in_file_order
 from .request_tables import JsonLines
@@ -75,31 +77,35 @@ def _numbered(lines: pl.Series, first: int = 1) -> pl.DataFrame:
 class _Batch:
     """Lines to parse together. Their numbers run on across files.
 
-    ``starts`` and ``files`` give the format and the file that hold after a line number.
+    ``starts`` and ``files`` give the format, and the number and name of the file, that hold after
+    a line number.
     """
 
     lines: list[pl.DataFrame] = field(default_factory=list)
     starts: dict[int, LogFormat | None] = field(default_factory=dict)
-    files: dict[int, str] = field(default_factory=dict)
+    files: dict[int, tuple[int, str]] = field(default_factory=dict)
 
 
 def log_jobs(
-    paths: Iterable[Path], reading: Reading, advance: Callable[[int], object]
+    paths: Iterable[tuple[int, Path]], reading: Reading, advance: Callable[[int], object]
 ) -> Iterator[Callable[[], Block]]:
-    """The parsing of each block. Small files, which clouds write by the thousand, share one."""
-    formats = (compile_format(reading.log_format),) if reading.log_format else KNOWN_FORMATS
+    """The parsing of each block of numbered files. Small ones, as clouds write, share a block."""
+    recipe = reading.recipe
+    formats = tuple(one for one in KNOWN_FORMATS if one.name in recipe.format or not recipe.format)
+    if recipe.log_format:
+        formats = (compile_format(recipe.log_format),)
     batch = _Batch()
     offset = 0
     likely = formats
-    for file in paths:
+    for number, file in paths:
         before = offset
-        for lines, starts in _file_blocks(file, before, likely, advance):
+        for lines, starts in _file_blocks(file, before, likely, recipe, advance):
             if batch.lines and not set(starts.values()) & set(batch.starts.values()):
                 yield partial(_parse, batch, formats, reading)
                 batch = _Batch()
             batch.lines.append(lines)
             batch.starts |= starts
-            batch.files[before] = str(file)
+            batch.files[before] = (number, str(file))
             offset += len(lines)
             likely = tuple(sorted(formats, key=lambda known: known not in starts.values()))
             if sum(map(len, batch.lines)) >= _BATCH_LINES or len(batch.lines) > 100:
@@ -110,16 +116,15 @@ def log_jobs(
 
 
 def _file_blocks(
-    file: Path, offset: int, formats: _Formats, advance: Callable[[int], object]
+    file: Path, offset: int, formats: _Formats, recipe: Recipe, advance: Callable[[int], object]
 ) -> Iterator[tuple[pl.DataFrame, dict[int, LogFormat | None]]]:
     """Numbered lines and their formats. What a block must know of earlier ones is settled here."""
     log_format: LogFormat | None = None
-    is_custom = len(formats) == 1
     n_unknown = 0
     longest = 0
     for block in line_blocks(file, advance):
         lines = _numbered(block, offset + 1)
-        changes = {} if is_custom else _headers(lines, log_format, file)
+        changes = {} if recipe.log_format else _headers(lines, log_format, file)
         if log_format is None and not changes and not (log_format := _recognise(lines, formats)):
             longest = max(longest, *lines["text"].str.len_bytes().top_k(1), 0)
             n_unknown += files.BLOCK_BYTES
@@ -135,7 +140,12 @@ def _file_blocks(
             raise ValueError(f"{file} is not a web log: it has a line over the limit of 1 MB.")
         if not longest:
             raise ValueError(f"{file} is empty. Leave it out.")
-        if is_custom:
+        if recipe.format and not recipe.log_format:
+            raise ValueError(
+                f"No line of {file} has the recipe's format, {listed(recipe.format)}. Leave the "
+                "file out, or read it without the recipe."
+            )
+        if recipe.log_format:
             raise Refusal(
                 f"No line of {file} fits ",
                 Option("log_format"),
@@ -153,7 +163,6 @@ def _file_blocks(
 
 def _headers(lines: pl.DataFrame, log_format: LogFormat | None, file: Path) -> dict[int, W3C]:
     """The W3C formats that start in a block, by line number."""
-    changes: dict[int, W3C] = {}
     changes = headers(lines, log_format if isinstance(log_format, W3C) else None)
     if changes and log_format is None and not any(header.is_usable for header in changes.values()):
         raise ValueError(f"The #Fields line of {file} lacks time or cs-uri-stem. Log them both.")
@@ -171,7 +180,7 @@ def _recognise(lines: pl.DataFrame, formats: _Formats) -> LogFormat | None:
             counts[log_format] = log_format.n_fitting(sample)
             if counts[log_format] * 2 > len(sample):
                 break
-        if max(counts.values()):
+        if any(counts.values()):
             return max(counts, key=counts.__getitem__)
     return None
 
@@ -179,7 +188,7 @@ def _recognise(lines: pl.DataFrame, formats: _Formats) -> LogFormat | None:
 def _requests(lines: pl.DataFrame, log_format: LogFormat | None, reading: Reading) -> pl.DataFrame:
     if log_format is None or not log_format.is_usable or lines.is_empty():
         return pl.DataFrame(schema={**RAW_SCHEMA, **dict.fromkeys(reading.own, pl.String)})
-    return as_requests(log_format.cut(lines, reading), log_format.name, reading.own)
+    return as_requests(log_format.cut(lines, reading), log_format.name, reading)
 
 
 def _parse(batch: _Batch, others: _Formats, reading: Reading) -> Block:
@@ -215,13 +224,13 @@ def _parse(batch: _Batch, others: _Formats, reading: Reading) -> Block:
     misfit = pl.lit(f"does not fit the {name}")
     reason = pl.when(is_short).then(misfit).otherwise(pl.lit("longer than 1 MB"))
     offsets = pl.Series(list(batch.files))
+    numbers, names = map(pl.Series, zip(*batch.files.values(), strict=True))
     file = offsets.search_sorted(left["line"]) - 1
-    rejects = left.select(
-        file=pl.Series(list(batch.files.values()))[file],
-        line=left["line"] - offsets[file],
-        reason=reason,
-    )
-    return Block(in_file_order(parts), rejects.cast(REJECTED), n_lines - len(lines))
+    rejects = left.select(file=names[file], line=left["line"] - offsets[file], reason=reason)
+    requests = in_file_order(parts)
+    file_numbers = numbers.cast(pl.Int32)[offsets.search_sorted(requests["line"]) - 1]
+    requests = requests.with_columns(file_number=file_numbers)
+    return Block(requests, rejects.cast(REJECTED), n_lines - len(lines))
 
 
 def is_log(file: Path, json: bool = False) -> bool:

@@ -57,6 +57,8 @@ _DIRECTIVES = {
     "{x-forwarded-for}i": _Directive("forwarded_for", _ANY),
     "{x-real-ip}i": _Directive("forwarded_for", _ANY, rank=1),
     "{sec-purpose}i": _Directive("purpose", _ANY),
+    "{sec-fetch-dest}i": _Directive("destination", _ANY),
+    "{content-type}o": _Directive("response_type", _ANY),
     "{target}x": _Directive("target", r"(?:[/*-]|[a-z]+://)[^ \t]*", rank=1),
     "{unquoted}x": _Directive(None, r'(?: [^"]*)?'),
     "{rest}x": _Directive("rest", r'(?: [^"]*(?:"[^"]*"[^"]*)*)?'),
@@ -84,6 +86,7 @@ _NGINX = {
     "status": "%s",
     "host": "%v",
     "server_name": "%v",
+    "sent_http_content_type": "%{content-type}o",
 }
 _TIME_WORDS = {"sec": "s", "msec": "ms", "usec": "us", "msec_frac": "%3f", "usec_frac": "%6f"}
 # Each of these is a time by itself, the finest first.
@@ -132,7 +135,9 @@ class FormatString:
             jar = pl.concat_str(whole_header, *pairs, separator="; ", ignore_nulls=True)
             quick = quick.with_columns(cookie=jar)
         stamps = quick.select(pl.concat_str(_TIMES, separator=" ")).to_series()
-        return quick.with_columns(time=server_times(stamps, self.time_format, reading.timezone))
+        return quick.with_columns(
+            time=server_times(stamps, self.time_format, reading.recipe.timezone)
+        )
 
 
 def _as_apache(log_format: str) -> str:

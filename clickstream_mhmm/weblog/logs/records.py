@@ -2,25 +2,33 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from urllib.parse import unquote
 
 import polars as pl
 
+from ..names import best_first, plain_name
+from ..recipe import Recipe
+from ..series import per_value
 from ..times import UTC
 from .addresses import ADDRESSES, bare_address, origins
 
+_HEADERS = ["purpose", "destination", "response_type", "request_source"]
 SCHEMA = pl.Schema(
     {
         "time": UTC,
         **dict.fromkeys(["client", "method", "path", "query"], pl.String()),
         "status": pl.Int16(),
         **dict.fromkeys(["referrer", "user_agent", "user", "cookie"], pl.String()),
-        **dict.fromkeys(["host", "forwarded_for", "format", "purpose"], pl.String()),
+        **dict.fromkeys(["host", "forwarded_for", "format", *_HEADERS], pl.String()),
+        "logs_referrer": pl.Boolean(),
+        "file_number": pl.Int32(),
     }
 )
+_ALIASES = {"agent": "user_agent", "address": "client", "referer": "referrer"}
+_FIELDS = {plain_name(name): name for name in SCHEMA} | _ALIASES
 # Before decoding. ``logged_as`` says whose escapes to undo: a table's ``format`` may be another.
 RAW_SCHEMA = pl.Schema({"line": pl.Int64(), "logged_as": pl.String(), **SCHEMA})
 ORIGIN = r"^[a-zA-Z][a-zA-Z0-9+.-]*://[^/?#]*"
@@ -38,24 +46,48 @@ class Block(NamedTuple):
     n_skipped: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reading:
-    """How to read. ``own`` maps columns beside ``SCHEMA`` to their names in the input, for filters.
+    """A recipe, and what reading by it has come across.
 
-    ``taken`` gathers which column of a table was taken for which field.
+    ``found`` gathers pairs such as ``("formats", "combined")`` and ``("client", "remote_addr")``:
+    an entry of the recipe or a field of a request, and what was taken for it.
     """
 
-    log_format: str | None = None
-    time_format: str | None = None
-    timezone: str = "UTC"
-    own: dict[str, str] = field(default_factory=dict)
-    taken: set[tuple[str, str]] = field(default_factory=set)
+    recipe: Recipe
+    found: set[tuple[str, str]] = field(default_factory=set)
+    rejected: pl.DataFrame = field(default_factory=REJECTED.to_frame)
+    n_skipped: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def own(self) -> dict[str, str]:
+        """The columns that filters name, other than fields, by the names that carry them."""
+        return {carried(name): name for name in self.recipe.filtered if not field_of(name)}
+
+    def completed(self, recipe: Recipe) -> Recipe:
+        """A recipe with the formats, columns and spelling of times that were found."""
+        if recipe.format:
+            return recipe
+        found: dict[str, list[str]] = {}
+        for entry, value in sorted(self.found):
+            found.setdefault(entry, []).append(value)
+        formats = tuple(found.pop("formats", ()))
+        # Servers' own spellings of a time may stand side by side, and cannot be mistaken.
+        spellings = found.pop("time_format", [])
+        time_format = spellings[0] if len(spellings) == 1 else recipe.time_format
+        fields = {role: tuple(best_first(role, names)) for role, names in found.items()}
+        return replace(recipe, format=formats, time_format=time_format, fields=fields)
 
 
-def per_value(values: pl.Series, function: Callable[[str], str], holding: str = "") -> pl.Series:
-    """Apply a Python function once to each distinct value that holds some text."""
-    distinct = values.filter(values.str.contains(holding, literal=True)).unique()
-    return values.replace(distinct, list(map(function, distinct))) if len(distinct) else values
+def field_of(column: str) -> str | None:
+    """The field of a request that a filter's column stands for, if any."""
+    return _FIELDS.get(plain_name(column))
+
+
+def carried(column: str) -> str:
+    """The name under which a filter's column is carried through the cleaning."""
+    return f"filter {column}"
 
 
 def unescape(text: str) -> str:
@@ -72,11 +104,14 @@ def unescape(text: str) -> str:
     return _ESCAPE.sub(character, text.encode()).decode(errors="replace")
 
 
-def as_requests(fields: pl.DataFrame, name: str, own: Iterable[str]) -> pl.DataFrame:
+def as_requests(fields: pl.DataFrame, name: str, reading: Reading) -> pl.DataFrame:
     """``RAW_SCHEMA`` and the ``own`` columns, with just what tells a page from an asset decoded.
 
     ``time`` is already parsed. A row whose time or status is none is left out.
     """
+    own = reading.own
+    logs_referrer = pl.col("logs_referrer").str.to_lowercase() == "true"
+    logs_referrer = logs_referrer.fill_null("referrer" in fields)
     if "request" in fields:
         request = pl.col("request").str.splitn(" ", 2).struct
         fields = fields.with_columns(request.rename_fields(["method", "target"])).unnest("request")
@@ -91,6 +126,8 @@ def as_requests(fields: pl.DataFrame, name: str, own: Iterable[str]) -> pl.DataF
         for name in (*SCHEMA, *own, "target")
         if name not in fields
     ).cast({"time": UTC})
+    file_number = pl.col("file_number").cast(pl.Int32, strict=False)
+    fields = fields.with_columns(logs_referrer, file_number)
     target = fields["target"]
     if not target.str.starts_with("/").all():
         in_url = target.str.extract(r"^[a-zA-Z]+://(?:[^/?#]*@)?([^/?#]+)")
@@ -102,12 +139,15 @@ def as_requests(fields: pl.DataFrame, name: str, own: Iterable[str]) -> pl.DataF
         status.is_not_null() | or_null(pl.col("status")).is_null()
     )
     log_format = pl.col("format").fill_null(name)
-    return (
+    requests = (
         fields.with_columns(path=path, query=pl.coalesce(query, "query"), usable=usable)
         .with_columns(or_null(pl.col("path", "method")), status, format=log_format)
         .filter("usable")
         .select("line", pl.lit(name).alias("logged_as"), *SCHEMA, *own)
     )
+    if len(requests):
+        reading.found.add(("formats", name))
+    return requests
 
 
 def _without_protocol(target: pl.Series) -> pl.Series:
@@ -162,7 +202,7 @@ def _decode(requests: pl.DataFrame, name: str, forwarded: bool) -> pl.DataFrame:
         client,
         pl.col("user").str.strip_prefix('""'),
         pl.when(pl.col("cookie") != "REDACTED").then("cookie"),
-    ).with_columns(or_null(pl.col(*texts, "client", "query", "host", "forwarded_for", "purpose")))
+    ).with_columns(or_null(pl.col(*texts, "client", "query", "host", "forwarded_for", *_HEADERS)))
     return requests.with_columns(client=_clients(requests, forwarded))
 
 

@@ -7,26 +7,10 @@ from datetime import timedelta
 import pandas as pd
 import polars as pl
 
+from ..names import request_columns
 from ..times import read_times
 from .formats import TEXT
 from .records import Reading
-
-_FIELDS = {
-    "date": ("date", "date-local"),
-    "time": ("time", "time-local"),
-    "client": ("c-ip", "c-dns"),
-    "user": ("cs-username",),
-    "method": ("cs-method",),
-    "host": ("x-host-header", "cs-host", "cs(host)"),
-    "target": ("cs-uri-stem", "cs-uri"),
-    "query": ("cs-uri-query",),
-    "status": ("sc-status",),
-    "referrer": ("cs(referer)", "cs(referrer)"),
-    "user_agent": ("cs(user-agent)",),
-    "cookie": ("cs(cookie)",),
-    "forwarded_for": ("x-forwarded-for", "cs(x-forwarded-for)", "cf-connecting-ip", "x-real-ip"),
-    "purpose": ("cs(sec-purpose)", "cs(purpose)"),
-}
 
 
 @dataclass(frozen=True)
@@ -47,12 +31,9 @@ class W3C:
 
     @property
     def positions(self) -> dict[str, int]:
-        return {
-            field: self.fields.index(name)
-            for field, names in _FIELDS.items()
-            for name in reversed(names)
-            if name in self.fields
-        }
+        """Where each field of a request stands in a row."""
+        found = request_columns(self.fields)
+        return {role: self.fields.index(names[0]) for role, names in found.items()}
 
     @property
     def is_usable(self) -> bool:

@@ -1,13 +1,11 @@
 """What describes the sessions of a table: their covariates and their labels."""
 
-import re
-
 import numpy as np
 import polars as pl
 
 from ...support.notes import Option
 from .columns import is_session_table
-from .table import COVARIATE_SUFFIX, Table, is_usual, labels, observed
+from .table import COVARIATE_SUFFIX, Table, labels, observed
 from .times import table_times
 
 # A column of 1, 2, 3 and "4 or more" holds labels. One of many amounts has a slip.
@@ -20,12 +18,11 @@ def covariate(table: Table, name: str, rows: pl.Series, is_code: bool = False) -
     if own + COVARIATE_SUFFIX in table.cells:  # as session_table saves one called weight, say
         name = own + COVARIATE_SUFFIX
     values = table.cells[name].gather(rows).alias(own)
-    if is_code or is_usual("code", name) or re.search(r"(?i)(\b|_)(id|code)$", name):
-        if not is_code and table.numbers(name).count():
-            table.notes.append(f"By its name, {name!r} holds categories and no amounts.")
-        # NA is also Namibia.
-        is_text = values.dtype == pl.String and "country" in name.lower()
-        return values if is_text or values.dtype == pl.Enum else labels(values).cast(pl.String)
+    # NA is also Namibia.
+    if values.dtype == pl.String and "country" in name.lower():
+        return values
+    if is_code:
+        return values if values.dtype == pl.Enum else labels(values).cast(pl.String)
     if values.dtype != pl.String:
         return values
     values = observed(values)
@@ -42,7 +39,7 @@ def covariate(table: Table, name: str, rows: pl.Series, is_code: bool = False) -
                 ".",
             )
     is_time = values.str.contains(r"^\d{4}-\d\d-\d\d.\d\d:").all()
-    return table_times(values).alias(own) if is_time else values
+    return table_times(values, None).alias(own) if is_time else values
 
 
 def session_labels(values: pl.Series) -> np.ndarray | None:

@@ -13,8 +13,10 @@ _LONG_PAUSE = pl.duration(minutes=30)
 
 
 def read_ids(table: Table, names: list[str]) -> pl.DataFrame:
-    """For each row, a ``number`` for its key, and whether that is ``blank``, ``rounded`` or a
-    ``placeholder``. The ``id`` is the number of a key that is none of these."""
+    """Each row's key as a ``number``, and if it is ``blank``, ``rounded`` or a ``placeholder``.
+
+    The ``id`` is the number of a key that is none of these.
+    """
     parts = []
     for name in names:
         number, distinct = numbered(table.cells.select(name))
@@ -39,7 +41,7 @@ def read_ids(table: Table, names: list[str]) -> pl.DataFrame:
 
 
 def read_visitors(table: Table, roles: Roles) -> pl.DataFrame:
-    """``person``; ``seen_as``, which also tells rounded ids apart; and ``address``."""
+    """Numbers for each row's ``person`` and ``address``. ``seen_as`` numbers rounded ids too."""
     found = pl.DataFrame(height=len(table.cells)).with_columns(
         pl.lit(None, pl.UInt32).alias(name) for name in ("person", "seen_as", "address")
     )
@@ -53,6 +55,18 @@ def read_visitors(table: Table, roles: Roles) -> pl.DataFrame:
     return found
 
 
+def _varies(column: str) -> pl.Expr:
+    """Whether a row's ``id`` goes with several values of a column."""
+    varies = (pl.col(column).min() < pl.col(column).max()).over("id") & pl.col("id").is_not_null()
+    return varies.fill_null(False)
+
+
+def has_several(table: Table, keys: list[str], others: list[str]) -> pl.Series:
+    """Whether each row's id in the columns ``keys`` goes with several ids in the ``others``."""
+    ids = read_ids(table, keys).with_columns(other=read_ids(table, others)["id"])
+    return ids.select(_varies("other")).to_series()
+
+
 def with_owners(table: Table, roles: Roles) -> tuple[Table, pl.DataFrame]:
     """The rows that belong to someone, and for each its ``visitor`` and its ``owner``.
 
@@ -62,19 +76,18 @@ def with_owners(table: Table, roles: Roles) -> tuple[Table, pl.DataFrame]:
     person = pl.col("person")
     visitor = pl.coalesce("person", "address")
     if "session" not in roles:
+        n_blank = len(rows.filter(person.is_null(), pl.col("address").is_not_null()))
+        if n_blank and "user" in roles:
+            table.notes.append(
+                f"In {n_blank / len(rows):.0%} of the rows {roles['user'][0]!r} is blank, and the "
+                "address stands in for it. People who share one are taken for one visitor."
+            )
         rows = rows.select(visitor=visitor, owner=visitor, uncut=True)
         return _owned(table, rows, roles.get("user") or roles["address"], "user")
     rows = rows.hstack(read_ids(table, roles["session"]))
     if not roles.keys() & {"user", "address"}:
         return _owned(table, rows.select(owner="id", uncut=False), roles["session"], "session")
-
-    def is_shared(column: str) -> pl.Expr:
-        return (pl.col(column).min() < pl.col(column).max()).over("id") & pl.col("id").is_not_null()
-
-    # One visit may move between addresses. Most do only where the id counts an address's visits.
-    if "user" not in roles and (rows.select(is_shared("address").mean()).item() or 0) > 0.5:
-        rows = rows.with_columns(person="address", seen_as="address")
-    rows = rows.with_columns(shared=is_shared("seen_as").fill_null(False))
+    rows = rows.with_columns(shared=_varies("seen_as"))
     if n_shared := rows.filter("shared")["id"].n_unique():
         table.notes.append(
             f"Session ids count within each user: {counted(n_shared, 'id')} had several users."

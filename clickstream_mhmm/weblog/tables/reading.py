@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby
+from itertools import combinations, groupby
 from pathlib import Path
 
 import pandas as pd
@@ -16,32 +16,36 @@ import polars as pl
 from ...support.notes import Option, Refusal
 from ...support.words import counted
 from ..files import MAX_LINE_BYTES, read_text, split_lines, text_blocks
-from .columns import Columns
+from ..names import is_known, plain_name
+from ..recipe import Recipe
+from .columns import named_columns
 from .json_lines import json_table
-from .table import ARROW, MISSING_MARKS, USUAL_NAMES, Table, frame_table, plain_name
+from .table import ARROW, MISSING_MARKS, Table, frame_table
 
 _SAMPLE_LINES = 200
 _REMARK = "^[#%]"
 
 
-def read_tables(files: list[Path], columns: Columns, filtered: list[str]) -> tuple[Table, Columns]:
-    """Files as one table. Without a header, its one column is the ``sequence``."""
-    if columns.header is False or (columns.header is None and _is_headless(files[0], columns)):
-        if columns.named():
+def read_tables(files: list[Path], recipe: Recipe) -> tuple[Table, Recipe]:
+    """Files as one table. Without a header, its one column is the recipe's ``sequence``."""
+    named = named_columns(recipe)
+    if recipe.header is None and not named and _is_headless(files[0], recipe.separator):
+        recipe = replace(recipe, header=False)
+    if recipe.header is False:
+        if set(named) - {"sequence"}:
             raise ValueError("A file without a header has no columns to name. Leave them out.")
-        tables = [_sequence_lines(file, columns.separator) for file in files]
-        columns = replace(columns, sequence="sequence", header=False)
+        tables = [_sequence_lines(file, recipe.separator) for file in files]
+        recipe = replace(recipe, sequence=("sequence",))
     else:
-        expected = columns.named() + filtered
-        tables = [read_table(file, columns.separator, expected) for file in files]
+        tables = [read_table(file, recipe.separator, named + recipe.filtered) for file in files]
     if len(tables) == 1:
-        return tables[0], columns
+        return tables[0], recipe
     for table, file in zip(tables, files, strict=True):
         # The keys of JSON lines come and go with the events.
         if set(table.cells.columns) != set(tables[0].cells.columns) and not _is_json(file):
             raise ValueError(f"{table.name} has other columns than {files[0]}. Read them apart.")
     names = pl.Enum([table.name for table in tables])
-    return Table(
+    joined = Table(
         "The table",
         pl.concat((table.cells for table in tables), how="diagonal_relaxed"),
         pl.concat(table.lines.cast(pl.Int64) for table in tables),
@@ -50,7 +54,10 @@ def read_tables(files: list[Path], columns: Columns, filtered: list[str]) -> tup
         max(table.points for table in tables),
         list(dict.fromkeys(note for table in tables for note in table.notes)),
         {"rejected": sum(table.left_out.get("rejected", 0) for table in tables)},
-    ), columns
+    )
+    # Rows without a time cannot show an overlap, but a whole file can show that it is a copy.
+    copies = [b.name for a, b in combinations(tables, 2) if a.cells.equals(b.cells)]
+    return joined.without(joined.files.is_in(copies), "a copy of another file"), recipe  # type: ignore[union-attr]
 
 
 def is_workbook(path: Path) -> bool:
@@ -82,36 +89,36 @@ def read_parquet(path: Path, n_rows: int | None = None) -> Table:
 
 
 def _sheet_text(path: Path) -> tuple[str, list[str]]:
-    """A workbook's first sheet with cells, as CSV, and a note if it has others."""
-    from fastexcel import FastExcelError
+    """A workbook's first visible sheet with cells, as CSV, and a note if it has others."""
+    import fastexcel
 
     try:
-        sheets = pl.read_excel(
-            path.read_bytes(),
-            sheet_id=0,
-            has_header=False,
-            infer_schema_length=0,
-            drop_empty_rows=False,
-            raise_if_empty=False,
-        )
-    except FastExcelError as error:
+        book = fastexcel.read_excel(path.read_bytes())
+        sheets = [book.load_sheet(n, header_row=None, dtypes="string") for n in book.sheet_names]
+    except fastexcel.FastExcelError as error:
         raise ValueError(f"{path} is a broken or locked workbook. Save it as CSV.") from error
-    first, *others = [name for name, cells in sheets.items() if len(cells)] or list(sheets)[:1]
-    note = f"Only the sheet {first!r} of {path.name} is read. It has {len(others)} more."
-    return sheets[first].write_csv(include_header=False), [note] if others else []
+    first, *others = [one for one in sheets if one.height and one.visible == "visible"] or sheets[
+        :1
+    ]
+    note = f"Only the sheet {first.name!r} of {path.name} is read. It has {len(others)} more."
+    return first.to_polars().write_csv(include_header=False), [note] if others else []
 
 
-def read_table(path: Path, separator: str | None = None, expected: Iterable[str] = ()) -> Table:
+def read_table(
+    path: Path, separator: str | None = None, expected: Iterable[str] = (), errors: str = "strict"
+) -> Table:
     """Parquet, a workbook, JSON lines or delimited text, with the ``expected`` columns."""
     if is_parquet(path):
         return read_parquet(path)
     if _is_json(path):
-        table, broken = json_table(split_lines(read_text(path)), str(path), expected=expected)
+        table, broken = json_table(
+            split_lines(read_text(path, errors)), str(path), expected=expected
+        )
         if len(broken):
             count = counted(len(broken), "line")
             table.notes.append(f"{path.name} has {count} of broken JSON, from line {broken[0]}.")
         return replace(table, left_out={"rejected": len(broken)})
-    text, notes = _sheet_text(path) if is_workbook(path) else (read_text(path), [])
+    text, notes = _sheet_text(path) if is_workbook(path) else (read_text(path, errors), [])
     separator, start, rows = sniff(text, str(path), separator, expected)
     names = [cell.strip() for cell in rows[0]]
     # R's write.table gives the column of row names no place in the header.
@@ -200,6 +207,8 @@ def sniff(
         raise ValueError(f"{name} is not a text file. Save it as CSV, as .xlsx or as Parquet.")
     if re.match(r'\s*\[\s*\{\s*"', text):
         raise ValueError(f"{name} is one JSON array. Save it with one object per line, or as CSV.")
+    if re.match(r"\s*<[?!]?\w", text) and lines[0].rstrip().endswith(">"):
+        raise ValueError(f"{name} is XML or HTML, as XES is. Export it as CSV, one event per row.")
     if header and len(lines[0]) == MAX_LINE_BYTES:
         raise ValueError(f"{name} is not a table: its first line is over the limit of 1 MB.")
     if separator is not None and len(separator) != 1:
@@ -226,11 +235,10 @@ def sniff(
         return separator, 0, rows
     # The header is the first row with the most known names, among those as wide as the data.
     wanted = {plain_name(str(column)) for column in expected}
-    known = re.compile("|".join([*USUAL_NAMES.values(), *map(re.escape, wanted)]))
     widths = sorted(filter(None, map(filled, rows))) or [0]
     wide = [at for at, row in enumerate(rows) if filled(row) >= widths[len(widths) // 2] - 1]
     wide = [at for at in wide if filled(rows[at]) >= min(2, widths[len(widths) // 2])][:3]
-    hits = [sum(bool(known.fullmatch(plain_name(cell))) for cell in rows[at]) for at in wide]
+    hits = [sum(plain_name(c) in wanted or is_known(c) for c in set(rows[at])) for at in wide]
     # pandas and R leave the cell above the row names empty, or R leaves it out.
     unnamed = [not rows[at][0].strip() or lines[at].startswith('"') for at in wide]
     full = [
@@ -242,14 +250,14 @@ def sniff(
     return separator, start, rows[start:]
 
 
-def _is_headless(file: Path, columns: Columns) -> bool:
+def _is_headless(file: Path, separator: str | None) -> bool:
     """Whether the first line is a sequence: its words come again below, as no header's do."""
-    if columns.named() or not holds_text_lines(file):
+    if not holds_text_lines(file):
         return False
     if ".seq" in file.suffixes:
         return True
     text = re.sub(f"(?m){_REMARK}.*", "", next(text_blocks(file, 1 << 18), ""))
-    cells = sniff(text, str(file), columns.separator, header=False)[2]
+    cells = sniff(text, str(file), separator, header=False)[2]
     rows = [kept for row in cells if (kept := [c for c in row if c.strip() not in MISSING_MARKS])]
     if not rows:
         return False

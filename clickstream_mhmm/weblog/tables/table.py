@@ -1,4 +1,4 @@
-"""A table's cells, the usual names of its columns, and its missing values and numbers."""
+"""A table's cells, and its missing values and numbers."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -11,50 +11,15 @@ import pyarrow.compute as pc
 from ...support.notes import Option, Refusal
 from ...support.words import listed
 from ..files import Frame
+from ..names import candidates, plain_name
 
 # How ``session_table`` writes a session.
 ARROW = " > "
 NOT_OBSERVED = "(not observed)"
 CHANNEL_COLUMN = "sequence: "
 COVARIATE_SUFFIX = " (covariate)"
-MISSING_MARKS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
-
-# What each role's column is called, in lower case and without punctuation.
-_PAGE = (
-    r"page(\d|id|name|title|type|path|ur[li]|location|category|group)?|path|(current)?ur[li]"
-    "|area|category|state|symbol|(event|action|activity|screen)(name|type)?"
-)
-USUAL_NAMES = {
-    "client": "client(ip|address)?|c?ip(address)?|remote(addr|host|ip)|address",
-    "date": "(event|click|visit|log)?date",
-    "time": "(event|click|request)?(time(stamp|local|utc)?|datetime)|ts|(elapsed)?seconds",
-    "session": "(ga|user)?(session|visit)(id|key|number)?|id(session|visit)|case(id)?",
-    "user": (
-        "(user|visitor|customer|student|respondent|participant)(id|(full)?name)?|cookie(id)?"
-        "|(userpseudo|distinct|anonymous|device|client)id"
-    ),
-    "order": "order|step|position|seq(uence)?|click(number)?",
-    "page": _PAGE,
-    "steps": f"{_PAGE}|t|step|click",
-    "id": "id",
-    "event id": "(insert|event|message)id|uuid",
-    "sequence": "sequence|seq|journey",
-    # Numbers in a column of such a name are codes: country 29 is not more than country 12.
-    "code": (
-        "(country|region|month|weekday|device|browser|category|colou?r)(type|category|id|code)?"
-    ),
-}
-
-
-def plain_name(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
-def is_usual(role: str, name: str) -> bool:
-    """Whether a whole name suggests a role, less a remark in brackets or what it is nested in."""
-    bare = re.sub(r"\s+\(.*\)$", "", name)
-    spellings = (name, bare, bare.rpartition(".")[2] if role != "id" else name)
-    return any(re.fullmatch(USUAL_NAMES[role], plain_name(one)) for one in spellings)
+_SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"]
+MISSING_MARKS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", *_SPREADSHEET_ERRORS]
 
 
 @dataclass(frozen=True)
@@ -77,7 +42,10 @@ class Table:
 
     def candidates(self, role: str) -> list[str]:
         """The columns whose names suggest a role."""
-        return [name for name in self.cells.columns if is_usual(role, name)]
+        return candidates(role, self.cells.columns)
+
+    def head(self, n_rows: int) -> "Table":
+        return replace(self, cells=self.cells.head(n_rows))
 
     def without(self, rows: pl.Series, reason: str) -> "Table":
         """The other rows, with these counted."""
@@ -110,7 +78,7 @@ class Table:
 
     def describe(self) -> str:
         # In a file without a header, the "names" are some visitor's data.
-        private = re.compile(r"@|\w[.:]+\w+[.:]+\w|\w{24}")
+        private = re.compile(r"@|\d[.:]+\w+[.:]+\w|\w[.:]+\w*\d[.:]+\w|\w{24}")
         names = ["…" if private.search(name) else name for name in self.cells.columns]
         return f"Its columns are {listed(names, 20)}."
 

@@ -1,4 +1,6 @@
-"""Finding how a table spells its times."""
+"""The times of a table: finding how they are spelt, and reading them in that spelling."""
+
+import re
 
 import polars as pl
 
@@ -6,6 +8,8 @@ from ...support.notes import Option, Refusal
 from ..times import EPOCH_UNITS, UTC, parse_time, read_times
 from .table import Table, as_numbers
 
+CLOCK = r"(^|[ T:])\d\d?:\d\d(:\d\d[\d.]*)? ?([AP]M|Z|UTC|GMT|[+-][\d:]+)?$"
+DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)?\d\d)( |T|$)"
 _ELAPSED = pl.Duration("us")
 _DOTTED = r"^\d+\.\d\d?\.\d+$"  # a date, and no number
 _DATES = [
@@ -26,48 +30,55 @@ _CLOCKS = [
 ]
 
 
-def click_times(
-    table: Table, names: list[str], time_format: str | None
-) -> tuple[pl.Series, list[str]]:
-    """The time of each row, and the columns that gave it."""
-    values = table.cells[names[-1]]
-    dates = names[:-1] or [name for name in table.candidates("date") if name not in names][:1]
-    if dates and (joined := date_and_time(table.cells[dates[0]], values)) is not values:
-        values = joined
-        names = [dates[0], names[-1]]
-    elif len(names) == 2:
-        values = table.cells[names[0]].cast(pl.String) + " " + values.cast(pl.String)
-    times = table_times(values, time_format, table)
-    problem = f"{names[-1]!r} is no time"
-    table.require(
-        times.is_not_null(),
-        problem,
+def click_times(table: Table, names: list[str], time_format: str | None) -> pl.Series:
+    """The time of each row, from one column, or from those of its date and its clock."""
+    cells = table.cells[names]
+    if time_format == "excel":  # the day's number, and the fraction of a day
+        cells = pl.select(pl.sum_horizontal(map(table.numbers, names), ignore_nulls=False))
+    times = table_times(joined_times(cells), time_format, table)
+    remedy = (
         "Mend it, or give its spelling as ",
         Option("time_format"),
         ". A time of day needs a column of dates.",
     )
-    return times, names
+    table.require(times.is_not_null(), f"{names[-1]!r} is no time", *remedy)
+    return times
 
 
-def date_and_time(date: pl.Series | None, time: pl.Series) -> pl.Series:
-    """One column of times, joined to the date where it holds only the clock."""
-    if date is None or time.dtype == pl.Duration:
-        return time
-    # Workbooks put a time of day on their day zero, and a date at its midnight.
-    clock = time.cast(pl.String).str.replace(r"^1899-12-3\d ", "")
-    day = date.cast(pl.String).str.replace(r"[ T]00:00:00.*", "")
-    if not clock.str.contains(r"^\d\d?:\d\d").any():
-        is_long = clock.str.contains(r"^\d{5,6}$").any()
-        clock = clock.str.zfill(6)
-        if not (is_long and clock.str.contains(r"^([01]\d|2[0-3])[0-5]\d[0-5]\d$").all()):
-            return time
-    return (day + " " + clock).alias(time.name)
+def _as_clock(values: pl.Series) -> pl.Series:
+    """Times of day as text. Workbooks put them on their day zero, and numbers lose their zeros."""
+    text = values.cast(pl.String).str.replace(r"^1899-12-3\d ", "")
+    return text.str.zfill(6) if text.str.contains(r"^\d{5,6}$").any() else text
+
+
+def is_clock(values: pl.Series) -> bool:
+    """Whether a column holds times of day without their date."""
+    if values.dtype == pl.Duration:
+        return False
+    text = _as_clock(values.gather_every(len(values) // 1000 + 1))
+    is_compact = text.str.contains(r"^([01]\d|2[0-3])[0-5]\d[0-5]\d$").all()
+    return is_compact or text.str.contains(r"^\d\d?:\d\d").any()
+
+
+def joined_times(cells: pl.DataFrame) -> pl.Series:
+    """One column of times. The date may be in one column or three, and the clock in up to three."""
+    columns = cells.get_columns()
+    if len(columns) == 1:
+        return columns[0]
+    # The columns of a year hold nothing else.
+    n_date = (
+        3 if len(columns) > 2 and columns[0].cast(pl.String).str.contains(r"^\d{4}$").all() else 1
+    )
+    day = pl.concat_str(columns[:n_date], separator="-").str.replace(r"[ T]00:00:00.*", "")
+    if clock := columns[n_date:]:
+        day += " " + pl.concat_str(map(_as_clock, clock), separator=":")
+    return pl.select(day.alias(columns[-1].name)).to_series()
 
 
 def table_times(
-    values: pl.Series, time_format: str | None = None, table: Table | None = None
+    values: pl.Series, time_format: str | None, table: Table | None = None
 ) -> pl.Series:
-    """A table's times under the spelling that fits most of them; null where it does not fit.
+    """Times in a spelling, or in the one that fits most of them; null where it does not fit.
 
     Given their ``table``, numbers too small for dates are durations since some start.
     """
@@ -75,39 +86,54 @@ def table_times(
         return values.cast(UTC)
     if values.dtype == pl.Duration and table:
         return values.cast(_ELAPSED)
+    points = table.points if table else ""
+    time_format = time_format or infer_time_format(values, points) or "iso"
     text = values.cast(pl.String)
-    if time_format is not None and time_format not in EPOCH_UNITS:
-        if "%" not in time_format and time_format not in ("excel", "iso"):
-            raise Refusal(
-                "As ",
-                Option("time_format"),
-                " give a strftime format such as '%d/%m/%Y %H:%M', or one of "
-                f"s, ms, us, ns, excel and iso; got {time_format!r}.",
-            )
-        return read_times(text.str.strip_chars(), time_format)
-    sample = text.drop_nulls().gather_every(text.count() // 20 + 1).str.strip_chars()
-    compact = sample.str.contains(r"^(19|20)\d\d[01]\d[0-3]\d( ?\d{6})?$").all()
-    are_numbers = sample.str.contains(r"^-?\d[\d.,]*([eE][+-]?\d+)?$") & ~sample.str.contains(
-        _DOTTED
-    )
-    if time_format or (not compact and are_numbers.sum() * 2 > len(sample)):
-        numbers = as_numbers(text.str.strip_chars(), table.points if table else "")
-        unit = time_format or _epoch_unit(numbers)
-        times = read_times(numbers.cast(pl.String), unit)
+    if time_format in EPOCH_UNITS:
+        times = read_times(as_numbers(text.str.strip_chars(), points).cast(pl.String), time_format)
         if table and (times.dt.year() < 1973).all():
-            table.notes.append(f"{values.name!r} is the time since some start, in {unit}.")
+            table.notes.append(f"{values.name!r} is the time since some start, in {time_format}.")
             return times.cast(pl.Int64).cast(_ELAPSED)
         return times
-    readings = sorted(_readings(text, sample), key=lambda reading: reading[1].null_count())
-    if not readings:
-        return pl.repeat(None, len(text), dtype=UTC, eager=True)
-    spelling, best = readings[0]
-    for other, times in readings[1:]:
-        if times.null_count() == best.null_count() and (differ := (times != best).arg_true()).len():
+    if not re.search("%[-_0]?[YyGFDsc+vx]|^(excel|iso)$", time_format):
+        raise Refusal(
+            "As ",
+            Option("time_format"),
+            " give a strftime format with a year, such as '%d/%m/%Y %H:%M', or one of "
+            f"s, ms, us, ns, excel and iso; got {time_format!r}. Add any missing year.",
+        )
+    times = read_times(text, time_format)
+    # Spreadsheets drop zero seconds and midnight, so the clock may vary within a column.
+    dates = [date for date in _DATES if time_format.replace("iso", _DATES[0]).startswith(date)]
+    for spelling in [time_format, *(date + clock for date in dates for clock in _CLOCKS)]:
+        if not len(left := (times.is_null() & text.is_not_null()).arg_true()):
+            break
+        times.scatter(left, read_times(text[left].str.strip_chars(), spelling))
+    return times
+
+
+def infer_time_format(values: pl.Series, points: str = "") -> str | None:
+    """The spelling that fits most times. There is none for a column that is not text or numbers."""
+    if values.dtype.is_temporal():
+        return None
+    text = values.cast(pl.String)
+    sample = text.drop_nulls().gather_every(text.count() // 20 + 1).str.strip_chars()
+    is_compact = sample.str.contains(r"^(19|20)\d\d[01]\d[0-3]\d( ?\d{6})?$").all()
+    is_number = sample.str.contains(r"^-?\d[\d.,]*([eE][+-]?\d+)?$") & ~sample.str.contains(_DOTTED)
+    if not is_compact and is_number.sum() * 2 > len(sample):
+        return _epoch_unit(as_numbers(text.str.strip_chars(), points))
+    spellings = _spellings(sample)
+    if len(spellings) < 2:
+        return next(iter(spellings), None)
+    readings = {spelling: table_times(text, spelling) for spelling in spellings}
+    best, *others = sorted(readings, key=lambda spelling: readings[spelling].null_count())
+    for other in others:
+        differ = (readings[other] != readings[best]).arg_true()
+        if len(differ) and readings[other].null_count() == readings[best].null_count():
             raise Refusal(
                 f"The time {text[differ[0]]!r} in column {values.name!r} is ambiguous: day and "
                 "month can be read two ways. Give ",
-                Option("time_format", spelling),
+                Option("time_format", best),
                 f" or {other!r}.",
             )
     return best
@@ -126,24 +152,16 @@ def _epoch_unit(numbers: pl.Series) -> str:
     return next((unit for unit, scale in EPOCH_UNITS.items() if size * scale < 1e17), "ns")
 
 
-def _readings(text: pl.Series, examples: pl.Series) -> list[tuple[str, pl.Series]]:
-    """The times under each spelling of the date that fits a sample, beside that spelling."""
+def _spellings(examples: pl.Series) -> list[str]:
+    """Each spelling of the date that fits some examples, with the clock that fits most of them."""
     sample = examples.to_frame("time")
     column = pl.col("time")
-    readings = []
+    found = []
     for date in _DATES:
-        starts = column.str.to_date(date, strict=False, exact=False).is_not_null().any()
-        if not sample.select(starts).item():
-            continue
-        spellings = [date + clock for clock in _CLOCKS]
-        hits = sample.select(parse_time(column, s).count().alias(s) for s in spellings)
-        spellings.sort(key=lambda spelling: -hits[spelling].item())
-        if not hits[spellings[0]].item():
-            continue
-        # Spreadsheets drop zero seconds and midnight, so the clock may vary within a column.
-        times = read_times(text, spellings[0])
-        for spelling in spellings:
-            if (left := (times.is_null() & text.is_not_null()).arg_true()).len():
-                times.scatter(left, read_times(text[left].str.strip_chars(), spelling))
-        readings.append((spellings[0], times))
-    return readings
+        if sample.select(column.str.to_date(date, strict=False, exact=False).count()).item():
+            hits = sample.select(
+                parse_time(column, date + c).count().alias(date + c) for c in _CLOCKS
+            )
+            best = max(hits, key=pl.Series.item)
+            found += [best.name] if best.item() else []
+    return found

@@ -6,8 +6,9 @@ import polars as pl
 
 from ...support.notes import Option, Refusal
 from ...support.words import listed
+from ..recipe import Recipe
 from .clicks import CHANNEL, by_start
-from .columns import Columns, Roles, as_names, has_value_per_click, is_session_table, step_columns
+from .columns import Roles, has_value_per_click, is_session_table, step_columns
 from .keys import read_visitors
 from .table import ARROW, CHANNEL_COLUMN, NOT_OBSERVED, Table, labels
 from .times import table_times
@@ -17,14 +18,16 @@ _MARKS = (";", "|", ",", " ", "-")
 # TraMineR's marks for a place after the end, and for a state that is missing.
 _VOID = "%"
 _GAP = "*"
+# Two notations that stand in place of a separator, with the pattern of a whole cell.
+_NOTATIONS = {"spells": r"^(\([^(),]+,\d{1,4}\)-?)+$", "list": r"^\[.*\]$"}
 
 
-def wide_clicks(table: Table, columns: Columns, roles: Roles) -> tuple[Table, pl.DataFrame]:
+def wide_clicks(table: Table, recipe: Recipe, roles: Roles) -> tuple[Table, pl.DataFrame]:
     """The rows that are used, and their clicks: ``session``, ``page``, ``row`` in that table."""
     is_own = is_session_table(table)
     sources = {"page": roles.get("steps") or roles["sequence"]}
     saved = [name for name in table.cells.columns if is_own and name.startswith(CHANNEL_COLUMN)]
-    for name in as_names(columns.channels) or [n.removeprefix(CHANNEL_COLUMN) for n in saved]:
+    for name in recipe.channels or [n.removeprefix(CHANNEL_COLUMN) for n in saved]:
         source = step_columns(table, CHANNEL_COLUMN + name if is_own else name)
         sources[CHANNEL + name] = roles[f"channel {name!r}"] = source
     if is_own and has_value_per_click(table, "stays"):
@@ -32,7 +35,7 @@ def wide_clicks(table: Table, columns: Columns, roles: Roles) -> tuple[Table, pl
     lists = pl.DataFrame(
         _cells(table, names).alias(role)
         if "steps" in roles
-        else _split(table, names[0], ARROW if is_own else columns.sequence_separator).alias(role)
+        else _split(table, names[0], recipe.sequence_separator).alias(role)
         for role, names in sources.items()
     )
     lengths = lists.select(pl.max_horizontal(pl.all().list.len()).fill_null(0)).to_series()
@@ -64,7 +67,7 @@ def wide_clicks(table: Table, columns: Columns, roles: Roles) -> tuple[Table, pl
     if "stay" in clicks:
         clicks = clicks.with_columns(pl.col("stay").cast(pl.Float64, strict=False))
     if "time" in clicks:
-        times = table_times(clicks["time"].alias(roles["time"][0]), columns.time_format, table)
+        times = table_times(clicks["time"].alias(roles["time"][0]), recipe.time_format, table)
         clicks = by_start(clicks.with_columns(time=times))
     return table, clicks
 
@@ -79,11 +82,13 @@ def _split(table: Table, name: str, mark: str | None) -> pl.Series:
     if paths.dtype == pl.List:
         return paths.cast(pl.List(pl.String))
     text = paths.cast(pl.String).str.strip_chars().replace("", None)
-    if mark is None and text.str.contains(r"^(\([^(),]+,\d{1,4}\)-?)+$").all():
-        table.notes.append(f"{name!r} is read as spells, each a state and its length.")
+    if mark == "spells":
         spells = (re.findall(r"\(([^(),]+),(\d+)\)", row or "") for row in text)
         return pl.Series([[s for s, n in row for _ in range(int(n))] for row in spells])
-    return _parts(text, mark or _find_mark(table, text))
+    if mark == "list":
+        items = text.str.extract_all(r"""'[^']*'|"[^"]*"|[^\s,\[\]][^,\]]*""")
+        return items.list.eval(pl.element().str.strip_chars("'\"").replace("None", None))
+    return _parts(text, mark or ARROW)
 
 
 def _parts(text: pl.Series, mark: str) -> pl.Series:
@@ -94,8 +99,15 @@ def _parts(text: pl.Series, mark: str) -> pl.Series:
     return parts.list.eval(pl.element().str.strip_chars())
 
 
-def _find_mark(table: Table, text: pl.Series) -> str:
-    """The first mark that occurs, unless a later one has as good a claim."""
+def infer_mark(table: Table, name: str) -> str | None:
+    """What parts the pages in a column: the first mark that occurs, unless another has a claim."""
+    if table.cells[name].dtype == pl.List:
+        return None
+    text = table.cells[name].cast(pl.String).str.strip_chars().replace("", None)
+    for notation, pattern in _NOTATIONS.items():
+        if text.str.contains(pattern).all():
+            table.notes.append(f"The pages of a session are read as {notation!r}.")
+            return notation
     rows = {mark: text.str.contains(mark, literal=True).sum() for mark in (*_ARROWS, *_MARKS)}
     first, *later = [mark for mark in rows if rows[mark]] or [" "]
 

@@ -1,0 +1,154 @@
+"""The first step of the cleaning, a block at a time: what one line shows by itself."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import polars as pl
+
+from ..logs.addresses import WITH_PORT, origins
+from ..logs.records import carried, field_of
+from ..recipe import Recipe
+from ..rules import NO_PATH, NO_VISITOR, SWITCHES
+from ..series import wildcard
+from ..visitors import IS_ANONYMOUS, compact, without_parameters
+
+
+def _ending_in(extensions: str) -> str:
+    return rf"(?i)(?:\.|%2e)(?:{'|'.join(extensions.split())})(?:$|[;#])"
+
+
+_ASSETS = """
+    css js mjs map wasm json xml rss atom webmanifest axd swf class jar
+    png jpg jpeg jpe gif svg ico webp avif bmp tif tiff xbm heic cur jfif jxl apng
+    woff woff2 ttf otf eot mp3 mp4 m4a m4s m4v m3u8 ts mpg mpeg mov avi wmv flv webm ogg ogv wav au
+    aac flac opus mkv mpd 3gp vtt
+"""
+_DOWNLOADS = """
+    pdf ps eps txt csv doc docx xls xlsx ppt pptx odt ods odp rtf epub ics
+    zip gz tgz bz2 xz tar rar 7z exe msi dmg iso apk deb rpm gem whl bin
+"""
+FILE = _ending_in(_ASSETS + _DOWNLOADS)
+# What a browser fetches to show a page, and a crawler has no use for.
+_FOR_SHOWING = r"(?i)\.(?:css|js|png|jpe?g|gif|svg|webp|avif|woff2?)$"
+# Paths that WordPress, Next.js, Cloudflare and Socket.IO reserve for their scripts.
+_FRAMEWORKS = r"^/(?:wp-json|_next|cdn-cgi|socket\.io)/|/admin-ajax\.php$"
+
+REASON = pl.Enum([NO_PATH, NO_VISITOR, *SWITCHES])
+# Lines with these reasons are held, because the lines around them are judged by them or with them.
+_HELD = ["robots-txt", "prefetch", "rsc"]
+_PATH = pl.col("path")
+
+
+class Screened(NamedTuple):
+    """A block of requests after the first step.
+
+    ``held`` are the would-be page views, the prefetches, the requests for robots.txt, and a
+    sample of each visitor's assets. ``reasons`` has a ``reason`` or null for every request, and
+    whether it ``is_held``. ``files`` counts the requests for each ``path`` that looks like a file.
+    """
+
+    held: pl.DataFrame
+    reasons: pl.DataFrame
+    files: pl.DataFrame
+
+
+def named_pages(recipe: Recipe) -> list[str]:
+    """The recipe's ``pages`` and ``goal``, and each single path that its areas spell out."""
+    rules = recipe.areas if isinstance(recipe.areas, dict) else {}
+    paths = (re.sub(r"(?<!/)\*$", "", pattern) for found in rules.values() for pattern in found)
+    goal = recipe.goal
+    goals = rules.get(goal) or [f"*/{goal}", f"*/{goal}/", f"*/{goal}.*"] if goal else []
+    return [*recipe.pages, *goals, *(path for path in paths if re.fullmatch(r"\*?/[^*?]*", path))]
+
+
+def is_among(patterns: list[str]) -> pl.Expr:
+    """Whether the ``path`` matches a pattern, in which only a leading * crosses a slash."""
+    if not patterns:
+        return pl.lit(False)
+    choices = (wildcard(pattern, "[^/]*") for pattern in patterns)
+    regex = "|".join(f"^{choice}$".removeprefix("^[^/]*") for choice in choices)
+    return _PATH.cast(pl.String).str.contains(f"(?i){regex}")
+
+
+def _tests(recipe: Recipe) -> dict[str, pl.Expr]:
+    """The test of each rule that one line can fail, in the order in which they are tried."""
+    status = pl.col("status")
+    is_html = pl.col("response_type").str.contains("html")
+    is_named = is_among([page for page in named_pages(recipe) if re.search(FILE, page)])
+    is_page = is_named | is_html.fill_null(False)
+    purpose = pl.col("purpose").str.contains("prefetch|preview")
+    tests = {
+        "robots-txt": _PATH.str.contains(r"(?i)^/robots\.txt$"),
+        NO_PATH: _PATH.is_null(),
+        "assets": _PATH.str.contains(_ending_in(_ASSETS)) & ~is_page,
+        "downloads": _PATH.str.contains(_ending_in(_DOWNLOADS)) & ~is_page,
+        "errors": ~status.is_between(200, 399),
+        "redirects": status.is_between(300, 399) & (status != 304),
+        "ranges": status.is_between(204, 206),
+        "methods": ~pl.col("method").str.to_uppercase().is_in(["GET", "POST"]),
+        "dotfiles": _PATH.str.contains(r"^/+\.\w"),
+        "frameworks": _PATH.str.contains(_FRAMEWORKS),
+        "prefetch": purpose,
+        "rsc": pl.col("query").str.contains("(?:^|&)_rsc="),
+        "headers": pl.any_horizontal(
+            pl.col("request_source").str.contains("^[a-z]")
+            & (pl.col("request_source") != "eyeball"),
+            pl.col("destination").str.contains("^[a-z]") & (pl.col("destination") != "document"),
+            pl.col("response_type").str.contains("/") & ~is_html & ~_PATH.str.contains(FILE),
+        ),
+    }
+    return {rule: test for rule, test in tests.items() if rule not in recipe.skip}
+
+
+def screen(
+    requests: pl.DataFrame,
+    recipe: Recipe,
+    decode: Callable[[pl.DataFrame], pl.DataFrame] = pl.DataFrame,
+) -> Screened:
+    """Give each request the reason of the first test that it fails. Only those held are decoded."""
+    tests = (pl.when(test).then(pl.lit(rule, REASON)) for rule, test in _tests(recipe).items())
+    reasons = requests.select(reason=pl.coalesce(tests)).to_series()
+    requests = requests.with_columns(reasons)
+    reason = pl.col("reason")
+    # Where a log states prefetches, the assets of a page also show that it was opened.
+    states_purpose = requests["purpose"].count() or requests["destination"].count()
+    referrer = pl.when(pl.col("purpose").fill_null("-") == "-", bool(states_purpose)).then(
+        "referrer"
+    )
+    assets = requests.with_row_index("row").filter(
+        reason == "assets", _PATH.str.contains(_FOR_SHOWING)
+    )
+    samples = assets.group_by("client", "user_agent", "forwarded_for", referrer).agg(pl.last("row"))
+    is_held = reasons.is_in(_HELD).fill_null(True).scatter(samples["row"], True)
+    held = requests.filter(is_held)
+    held = held.with_columns(
+        referrer=pl.when(reason == "assets").then(referrer).otherwise("referrer")
+    )
+    files = requests.filter(reason.is_in(["assets", "downloads"])).group_by("path").len()
+    held = _in_one_spelling(decode(held))
+    # Compacting drops or shortens some fields, and a filter must see them whole.
+    fields = {carried(column): field_of(column) for column in recipe.filtered}
+    held = held.with_columns(**{name: field for name, field in fields.items() if field})
+    return Screened(
+        compact(held, recipe.visitor),
+        pl.DataFrame({"reason": reasons, "is_held": is_held}),
+        files.cast({"path": pl.Categorical}),
+    )
+
+
+def _in_one_spelling(held: pl.DataFrame) -> pl.DataFrame:
+    """Decoded requests with each page and host in one spelling, and their forwarded address."""
+    path = without_parameters(_PATH)
+    log_format = pl.col("format")
+    return held.with_columns(
+        path=pl.when(log_format == "iis")
+        .then(path.str.to_lowercase())
+        .when(log_format == "cloudfront")
+        .then(path.str.replace_all("%25", "%", literal=True))
+        .otherwise(path),
+        host=pl.col("host").str.to_lowercase().str.replace(r"\.?:\d+$", ""),
+        origin=origins(held["forwarded_for"]),
+        has_port=pl.col("forwarded_for").str.contains(WITH_PORT),
+        reason=pl.coalesce("reason", pl.when(IS_ANONYMOUS).then(pl.lit(NO_VISITOR, REASON))),
+    )

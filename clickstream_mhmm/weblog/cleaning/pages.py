@@ -1,0 +1,200 @@
+"""Telling pages from what a browser fetches by itself: a page is something that people click from.
+
+The rules here take would-be page views, sorted by ``visitor`` and time, with the columns that
+``with_traces`` adds. Each gives a column that says which are ``guilty`` in this input. It may also
+say which are ``liable`` once their shape is listed in a recipe, and which are only ``suspect``.
+"""
+
+from datetime import timedelta
+
+import polars as pl
+
+from ..privacy import MANY_VISITORS
+from ..series import changes, per_distinct
+from ..visitors import comparable_page
+from .lines import FILE
+
+AT_ONCE = timedelta(seconds=3)
+IN_SERIES = timedelta(seconds=1)
+MOSTLY = 0.75
+HARDLY_EVER = 0.1
+NEXT_TO_NEVER = 0.02
+LEAST_IN_BURST = 4
+LEAST_BEATS = 6
+SHORTEST_BEAT_SECONDS = 5
+
+_TIME = pl.col("time")
+_SHAPE = pl.col("shape")
+_VISITOR = pl.col("visitor")
+_AT_ONCE = pl.col("at_once")
+_IS_POST = pl.col("method") == "POST"
+
+
+def shapes(paths: pl.Series) -> pl.Series:
+    """Each path with # for its numbers and hashes, and * for the name of a file."""
+
+    def shape(texts: pl.Series) -> pl.Series:
+        page = comparable_page(pl.first()).str.replace_all(r"[0-9a-f-]{8,}\d[0-9a-f]*|\d+", "#")
+        as_file = comparable_page(pl.first()).str.replace(r"[^/]*(\.\w+)$", "*${1}")
+        is_file = pl.first().str.contains(FILE)
+        found = pl.when(is_file).then(as_file).otherwise(page).cast(pl.Categorical)
+        return texts.to_frame().select(shape=found).to_series()
+
+    return per_distinct(paths, shape)
+
+
+def _is_source_of(clicks: pl.Expr) -> pl.Expr:
+    """Whether any of some requests names each row's page as its referrer."""
+    return pl.col("row").is_in(pl.col("source").filter(clicks).implode())
+
+
+def _share(rows: pl.Expr) -> pl.Expr:
+    """The share of such rows in each shape, among the lines that record referrers."""
+    return pl.when("logs_referrer").then(rows).mean().over("shape").fill_null(0)
+
+
+def were_opened(held: pl.DataFrame) -> pl.Series:
+    """Whether each request would be a view if the log calls it a prefetch.
+
+    It is one if its visitor goes on from it. A site whose prefetches are mostly used makes them
+    as a link is clicked, and there it is enough that the visitor does not stay behind.
+    """
+    is_used = _is_source_of(pl.col("source").is_not_null())
+    prefetches_on_click = is_used.filter(pl.col("reason") == "prefetch").mean() > 0.5
+    is_last = changes("visitor").shift(-1, fill_value=True) | (
+        _TIME.diff(-1) < -timedelta(minutes=30)
+    )
+    return held.select(is_used | (prefetches_on_click.fill_null(False) & is_last)).to_series()
+
+
+def with_traces(views: pl.DataFrame) -> pl.DataFrame:
+    """The views with what their neighbours show of them.
+
+    A view comes ``at_once`` if it follows its visitor's last request within three seconds. The
+    ``head`` is the position of the latest view that did not. A view ``is_read`` if its visitor
+    pauses and then follows one of its links. It is ``clicked_from`` if it is read, or leads to a
+    view that leads further, as when people leaf through photos. Its shape ``is_page`` if that is
+    read more than next to never.
+    """
+    # Times given to the minute cannot show what came at once.
+    has_seconds = _TIME.dt.second().max() > 0
+    at_once = ~changes("visitor") & (_TIME.diff() <= AT_ONCE) & has_seconds
+    views = views.with_columns(at_once=at_once.fill_null(False))
+    views = views.with_columns(
+        head=pl.when(~_AT_ONCE).then(pl.int_range(pl.len())).forward_fill(),
+        is_read=_is_source_of(~_AT_ONCE),
+        leads_further=_is_source_of(_is_source_of(pl.col("source").is_not_null())),
+    )
+    return views.with_columns(
+        clicked_from=pl.col("is_read") | pl.col("leads_further"),
+        is_page=_share(pl.col("is_read")) > NEXT_TO_NEVER,
+    )
+
+
+def parts(views: pl.DataFrame) -> pl.DataFrame:
+    """Frames, scripts' calls and pictures: shapes that come by themselves, and lead nowhere.
+
+    A request comes by itself if it follows at once on a page, or on its own kind. What follows at
+    once on anything else may be where a forward leads. A form that leaves its visitor where they
+    were is a script's call too.
+    """
+    clicked_from = pl.col("clicked_from")
+    repeats = _AT_ONCE & ~changes("shape")
+    # A hand can open one tab after another, but not as fast as a script asks.
+    follows = (
+        pl.when(repeats).then(_TIME.diff() <= IN_SERIES).otherwise(pl.col("is_page").gather("head"))
+    )
+    stays = pl.col("source") == pl.col("source").shift(-1)
+    # Among many people behind one address, even clicks come at once.
+    haste = pl.when(clicked_from).then(2 * _AT_ONCE.cast(pl.Int32) - 1)
+    views = views.with_columns(
+        by_itself=((_AT_ONCE & follows) | (_IS_POST & stays)).fill_null(False),
+        is_crowd=haste.sum().over("visitor") > MANY_VISITORS,
+    )
+    by_itself = pl.col("by_itself") & ~pl.col("is_document")
+    found = (
+        views.filter("logs_referrer")
+        .group_by("shape")
+        .agg(
+            evidence=by_itself.filter(~pl.col("is_crowd")).mean(),
+            n_visitors=_VISITOR.n_unique(),
+            n_clicking=_VISITOR.filter(clicked_from).n_unique(),
+        )
+    )
+    views = views.join(found, on="shape", how="left", maintain_order="left")
+    is_alone = ~(_AT_ONCE | _IS_POST | repeats.shift(-1, fill_value=False))
+    may_be_click = pl.any_horizontal(
+        is_alone, clicked_from, "is_arrival", "is_document", "is_named"
+    )
+    leads_nowhere = ~may_be_click & (pl.col("n_clicking") <= HARDLY_EVER * pl.col("n_visitors"))
+    return views.select(
+        liable=~may_be_click,
+        guilty=leads_nowhere & (pl.col("evidence") >= MOSTLY),
+        suspect=leads_nowhere & (pl.col("evidence") >= 0.5),
+    )
+
+
+def bursts(views: pl.DataFrame) -> pl.DataFrame:
+    """More of a page's links at once than a hand can open, less those that are then used."""
+    follows_its_referrer = pl.col("source") == pl.col("row").gather("head")
+    is_soon = _TIME - _TIME.gather("head") <= AT_ONCE
+    views = views.with_columns(with_page=follows_its_referrer & is_soon & changes("page"))
+    is_burst = pl.col("with_page") & (pl.sum("with_page").over("head") >= LEAST_IN_BURST)
+    return views.select(guilty=is_burst & ~pl.col("clicked_from"))
+
+
+def forwards(views: pl.DataFrame) -> pl.DataFrame:
+    """Shapes that nobody reads, and that people leave at once, always for the same page.
+
+    A last page with a frame looks the same. So a forward must answer a form, or lead to a page.
+    """
+    is_left = (_AT_ONCE & changes("shape")).shift(-1)
+    leads_on = is_left & (_IS_POST | pl.col("is_page").shift(-1))
+    views = views.with_columns(
+        target=pl.when(leads_on).then(_SHAPE.shift(-1)),
+        liable=is_left & ~pl.col("is_read") & ~pl.col("is_named"),
+    )
+    target = pl.col("target")
+    views = views.with_columns(is_usual=target == target.drop_nulls().mode().first().over("shape"))
+    is_forward = ~pl.col("is_page") & (_share(pl.col("is_usual").fill_null(False)) >= MOSTLY)
+    return views.select("liable", guilty=pl.col("liable") & is_forward)
+
+
+def heartbeats(views: pl.DataFrame) -> pl.DataFrame:
+    """Requests that repeat at a steady pace, and the paths that most visitors call in this way."""
+    call = ("visitor", "page", "query")
+    # A clock's reading or a random fraction in a query is there to get past caches.
+    query = pl.col("query").cast(pl.String).str.replace_all(r"\b[12]\d{9}(\d{3})?\b|0\.\d{6,}", "")
+    repeated = views.filter(pl.len().over("visitor", "page") >= LEAST_BEATS).with_columns(query)
+    gap = pl.when(~changes(*call)).then(_TIME.diff().dt.total_seconds(fractional=True))
+    is_steady = (gap >= SHORTEST_BEAT_SECONDS) & (gap.diff().abs() <= 1 + gap / 50)
+    # A run starts at the second request, whose gap sets the pace: the first may be a click.
+    beats = (
+        repeated.sort(*call, maintain_order=True)
+        .with_columns(run=(~is_steady.fill_null(False)).cum_sum())
+        .filter(pl.len().over("run") >= LEAST_BEATS - 1)
+    )
+    # A page that reloads itself names itself as referrer, or nothing.
+    from_another = pl.col("referring_page") != pl.col("page")
+    callers = beats.filter(from_another).group_by("page").agg(n_callers=_VISITOR.n_unique())
+    calls = views.join(callers, on="page")
+    calls = calls.filter(2 * pl.col("n_callers") > _VISITOR.n_unique().over("page"), from_another)
+    return views.select(
+        guilty=pl.col("row").is_in(pl.concat([beats["row"], calls["row"]]).implode())
+    )
+
+
+def pages_that_look_like_files(views: pl.DataFrame, files: pl.DataFrame) -> list[str]:
+    """The shapes of ``files`` whose paths people pause on, and then leave for a page."""
+    is_click = ~_AT_ONCE & ~pl.col("is_arrival") & pl.col("is_page")
+    clicks = views.filter(is_click, pl.col("source").is_null(), pl.col("referrer").is_not_null())
+    clicks = clicks.with_columns(shapes(clicks["referrer"])).filter(
+        _SHAPE.cast(pl.String).str.contains(FILE)
+    )
+    left = clicks.group_by("shape").agg(n_clicks=pl.len(), n_visitors=_VISITOR.n_unique())
+    left = left.filter(pl.col("n_visitors") >= MANY_VISITORS)
+    if left.is_empty():
+        return []
+    asked = files.group_by(shapes(files["path"])).agg(pl.sum("len"))
+    found = left.join(asked, on="shape").filter(pl.col("n_clicks") > HARDLY_EVER * pl.col("len"))
+    return sorted(found["shape"])
