@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from .support.notes import Option, Refusal
 from .support.words import listed
 
 Array: TypeAlias = NDArray[np.float64]
@@ -71,14 +72,14 @@ class Channel(NamedTuple):
 
     @classmethod
     def of(cls, labels: list[Any], symbols: Iterable[Any] | None = None) -> Channel:
-        """Without ``symbols``, the labels that occur are used, sorted."""
+        """From a list of labels. Without ``symbols``, those that occur are used, sorted."""
         found = cls.checked(*pd.factorize(pd.Series(labels, dtype=object)))
         if symbols is None:
             symbols = sorted(found.symbols, key=lambda symbol: (isinstance(symbol, str), symbol))
         return found.recoded(symbols)
 
     def recoded(self, symbols: Iterable[Any]) -> Channel:
-        """Labels match by their text, so ``3`` from a list is ``"3"`` from a file."""
+        """The channel under other symbols. They match by their text, so ``3`` is ``"3"``."""
         wanted = as_symbols(symbols)
         if wanted == self.symbols:
             return self
@@ -131,6 +132,7 @@ class Sequences:
         bounds = _whole("offsets", offsets, np.int64)
         pages = Channel.checked(codes, symbols)
         n = len(bounds) - 1
+        table = pd.DataFrame(index=range(n)) if covariates is None else pd.DataFrame(covariates)
         self.__dict__.update(
             codes=pages.codes,
             offsets=bounds,
@@ -138,9 +140,7 @@ class Sequences:
             channels={str(name): Channel.checked(*part) for name, part in (channels or {}).items()},
             stays=None if stays is None else read_only(stays),
             weights=read_only(np.ones(n) if weights is None else weights),
-            covariates=pd.DataFrame(index=range(n))
-            if covariates is None
-            else pd.DataFrame(covariates).copy(),
+            covariates=table.copy(),
         )
         self._validate()
 
@@ -208,10 +208,21 @@ class Sequences:
         """(n_clicks,) the position of the session that each click belongs to."""
         return read_only(np.repeat(np.arange(len(self), dtype=np.int32), self.lengths), np.int32)
 
-    @property
-    def position_of_click(self) -> NDArray[np.int64]:
+    @cached_property
+    def position_of_click(self) -> NDArray[np.int32]:
         """(n_clicks,) how many clicks of its session come before each click."""
-        return np.arange(len(self.codes)) - self.offsets[self.session_of_click]
+        return read_only(np.arange(len(self.codes)) - self.offsets[self.session_of_click], np.int32)
+
+    @property
+    def weight_of_click(self) -> Array:
+        """(n_clicks,) the weight of the session that each click belongs to."""
+        return self.weights[self.session_of_click]
+
+    def earlier(self, lag: int, before_start: int) -> NDArray[np.int64]:
+        """(n_clicks,) the code ``lag`` clicks before each, or a filler early in its session."""
+        codes = np.roll(self.codes, lag).astype(np.int64)
+        codes[self.position_of_click < lag] = before_start
+        return codes
 
     @cached_property
     def n_observed(self) -> float:
@@ -225,7 +236,8 @@ class Sequences:
         if "visitor" not in self.covariates:
             return None
         known = pd.factorize(self.covariates["visitor"])[0]
-        return pd.factorize(np.where(known < 0, -1 - np.arange(len(self)), known))[0]
+        strangers = -1 - np.arange(len(self))  # a session without a visitor is one of its own
+        return pd.factorize(np.where(known < 0, strangers, known))[0]
 
     def code_of(self, area: Symbol) -> int:
         """The position of an area among the symbols, matched by its text."""
@@ -240,30 +252,27 @@ class Sequences:
 
     def levels(self, covariate: str) -> pd.Series:
         """A covariate as groups: its values, or their quartiles if it has many numbers or dates."""
-        if covariate not in self.covariates:
-            raise ValueError(
-                f"There is no covariate {covariate!r} among {listed(self.covariates) or 'none'}. "
-                "Pass it as covariates= when you read or build the sessions."
-            )
-        values = self.covariates[covariate]
+        values = self.covariate(covariate)
         if values.dtype.kind in "iufM" and values.nunique() > MOST_LEVELS:
             return pd.qcut(values, 4, duplicates="drop")
         return values
 
+    def covariate(self, name: str) -> pd.Series:
+        """One column of the covariates."""
+        if name not in self.covariates:
+            raise _not_read("covariate", name, self.covariates)
+        return self.covariates[name]
+
     def channel(self, name: str) -> Sequences:
         """One of the further channels, as sessions of its own."""
         if name not in self.channels:
-            raise ValueError(
-                f"The sessions have no channel {name!r}, only {listed(self.channels) or 'pages'}. "
-                "Pass it as channels= when you read or build them."
-            )
+            raise _not_read("channel", name, self.channels)
         codes, symbols = self.channels[name]
         return Sequences(codes, self.offsets, symbols, self.weights, self.covariates)
 
     def symbol_counts(self) -> pd.Series:
         """Weighted clicks on each symbol."""
-        weights = self.weights[self.session_of_click]
-        counts = np.bincount(self.codes + 1, weights, len(self.symbols) + 1)[1:]
+        counts = np.bincount(self.codes + 1, self.weight_of_click, len(self.symbols) + 1)[1:]
         return pd.Series(counts, index=pd.Index(self.symbols, name="symbol"), name="clicks")
 
     def __getitem__(self, selection: slice | ArrayLike) -> Sequences:
@@ -272,7 +281,7 @@ class Sequences:
         return self._take(rows, self.lengths[rows])
 
     def first_clicks(self, n: ArrayLike) -> Sequences:
-        """Each session as it stood at its ``n``-th click, whose stay was yet to be seen."""
+        """The first ``n`` clicks of each session. The stay on the last counts as not observed."""
         cut = self._take(np.arange(len(self)), np.minimum(self.lengths, n))
         if cut.stays is None:
             return cut
@@ -325,6 +334,15 @@ class Sequences:
         table = head.covariates.assign(path=[p if len(p) <= 90 else f"{p[:90]}…" for p in paths])
         size = f"{len(self):,} sessions, {len(self.codes):,} clicks, {len(self.symbols):,} symbols"
         return part("summary", [size], {"": table.to_html()})
+
+
+def _not_read(kind: str, name: str, known: Iterable[Any]) -> Refusal:
+    return Refusal(
+        f"The sessions have no {kind} {name!r}; they have {listed(known, 30) or 'none'}. "
+        "Name it in ",
+        Option(f"{kind}s"),
+        " when you read them.",
+    )
 
 
 def _flattened(

@@ -57,5 +57,5 @@ def test_only_a_covariate_with_many_numbers_is_cut_into_quartiles():
     data = Sequences.from_lists([["a"]] * 24, covariates=covariates)
     assert data.levels("age").value_counts().tolist() == [6] * 4
     assert [data.levels(name).nunique() for name in ("month", "id")] == [12, 24]
-    with pytest.raises(ValueError, match="no covariate 'town' among 'age'"):
+    with pytest.raises(ValueError, match="no covariate 'town'; they have 'age'"):
         data.levels("town")

@@ -28,6 +28,13 @@ def check_cells(rows: int, columns: int, what: str, remedy: str) -> None:
         )
 
 
+def pages_within_limit(sessions: Sequences, n_tables: int, what: str) -> int:
+    """The number of pages, if so many tables of all moves between them fit in memory."""
+    size = len(sessions.symbols)
+    check_cells(n_tables * size, size, what, "Group the pages into areas, or use keep_pages.")
+    return size
+
+
 def refuse_missing(sessions: Sequences, method: str) -> None:
     if (unseen := sessions.codes == MISSING).any():
         label = sessions.covariates.index[sessions.session_of_click[unseen.argmax()]]
@@ -39,6 +46,10 @@ def refuse_missing(sessions: Sequences, method: str) -> None:
 
 def symbol_index(sessions: Sequences, name: str) -> pd.Index:
     return pd.Index(sessions.symbols, name=name)
+
+
+def table_of_moves(sessions: Sequences, values: NDArray) -> pd.DataFrame:
+    return pd.DataFrame(values, symbol_index(sessions, "from"), symbol_index(sessions, "to"))
 
 
 def presence(sessions: Sequences) -> csr_array:

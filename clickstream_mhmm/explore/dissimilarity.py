@@ -1,6 +1,7 @@
 """Distances between sessions (thesis 2.4), as R's TraMineR defines them."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..sequences import Sequences
 from ..support.checks import check_choice
 from ..support.compiling import kernel
 from ..support.words import listed
-from .common import check_cells, refuse_missing, row_shares, total_weight
+from .common import check_cells, pages_within_limit, refuse_missing, row_shares, total_weight
 from .transitions import lag_matrices
 
 METRICS = ("om", "lcs", "lcp", "hamming", "dynamic_hamming")
@@ -107,8 +108,7 @@ def _cost(name: str, value: Any) -> float:
 def _as_strings(sessions: Sequences, scorer: str, unit: float = 1.0) -> Between:
     """One of rapidfuzz's bit-parallel distances, with a character for each page."""
     text = sessions.codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
-    spans = map(slice, sessions.offsets[:-1].tolist(), sessions.offsets[1:].tolist())
-    words = np.array([text[span] for span in spans], dtype=object)
+    words = np.array([text[a:b] for a, b in pairwise(sessions.offsets.tolist())], dtype=object)
 
     def between(rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
         matrix = process.cdist(
@@ -160,6 +160,7 @@ def _cheapest_edits(
     indel: float,
     found: NDArray,
 ) -> None:
+    """Fill ``found`` with the edit distances from one session to others, by dynamic programming."""
     line = np.empty((offsets[others + 1] - offsets[others]).max() + 1)
     for j in range(len(found)):
         other = codes[offsets[others[j]] : offsets[others[j] + 1]]
@@ -178,10 +179,10 @@ def _cheapest_edits(
 
 
 def _dynamic_hamming(sessions: Sequences) -> Between:
+    """Lesnard's distance, whose cost of a difference depends on its position."""
     clicks = sessions.codes.reshape(len(sessions), -1)
     length = clicks.shape[1]
-    size = len(sessions.symbols)
-    check_cells(4 * length * size, size, "The costs by position", "Group the pages into areas.")
+    size = pages_within_limit(sessions, 4 * length, "The costs by position")
     counts = np.zeros((length - 1, size, size))
     np.add.at(
         counts, (np.arange(length - 1), clicks[:, :-1], clicks[:, 1:]), sessions.weights[:, None]

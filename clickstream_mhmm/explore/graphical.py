@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import gammaln, log_expit, xlogy
+from scipy.special import gammaln, log_expit, logit, xlogy
 
 from ..sequences import Sequences, Symbol
 from ..support.checks import check_choice, check_share
@@ -78,15 +78,15 @@ def loglinear(sessions: Sequences, test: str = "wald") -> LogLinear:
     sets = np.concatenate([[0], bits, bits[a] | bits[b]])
     unions = sets[:, None] | sets
     counts = np.bincount(presence(sessions) @ bits, sessions.weights, 1 << size)
-    observed = _over_supersets(counts / visits)[sets]
+    observed = _sum_over_sets(counts / visits, subsets=False)[sets]
     cells = np.empty(len(counts))
 
     def objective(terms: NDArray) -> tuple[float, NDArray, NDArray]:
         cells[:] = 0
         cells[sets] = terms
         # Below the floor exp is slow, and above the ceiling the step is refused anyway.
-        np.exp(np.clip(_over_subsets(cells), -4 * FAR, FAR, out=cells), out=cells)
-        moments = _over_supersets(cells)
+        np.exp(np.clip(_sum_over_sets(cells, subsets=True), -4 * FAR, FAR, out=cells), out=cells)
+        moments = _sum_over_sets(cells, subsets=False)
         return observed @ terms - moments[0], observed - moments[sets], moments[unions]
 
     margins = pair_counts(sessions)
@@ -106,9 +106,14 @@ def loglinear(sessions: Sequences, test: str = "wald") -> LogLinear:
     fit = visits * np.array([independent, best.value]) + shared
     n_terms = np.array([size + 1, len(sets)])
     criteria = pd.DataFrame(
-        {"log_likelihood": fit, "terms": n_terms, "deviance": np.maximum(2 * (saturated - fit), 0)}
-        | {"df_residual": len(cells) - n_terms, "AIC": 2 * n_terms - 2 * fit}
-        | {"BIC": np.log(visits) * n_terms - 2 * fit},
+        {
+            "log_likelihood": fit,
+            "terms": n_terms,
+            "deviance": np.maximum(2 * (saturated - fit), 0),
+            "df_residual": len(cells) - n_terms,
+            "AIC": 2 * (n_terms - fit),
+            "BIC": np.log(visits) * n_terms - 2 * fit,
+        },
         index=pd.Index(["independence", "two-way"], name="model"),
     )
     pages = pd.Index(sessions.symbols, name="page")
@@ -123,26 +128,21 @@ def loglinear(sessions: Sequences, test: str = "wald") -> LogLinear:
 
 
 @kernel
-def _add_along_bits(cells: NDArray, upward: bool) -> NDArray:
+def _sum_over_sets(cells: NDArray, subsets: bool) -> NDArray:
+    """In place, each set of pages gets the sum over its subsets, or else over its supersets.
+
+    The first turns a model's terms into each cell's predictor. The second gives every margin.
+    """
     half = 1
     while half < len(cells):
         for block in range(0, len(cells), 2 * half):
-            to, source = (block + half, block) if upward else (block, block + half)
+            to = block + half * subsets
+            source = to ^ half
             for offset in range(half):
                 # Unsigned indices spare the test for negative ones, and let the loop vectorise.
                 cells[np.uint64(to + offset)] += cells[np.uint64(source + offset)]
         half *= 2
     return cells
-
-
-def _over_subsets(cells: NDArray) -> NDArray:
-    """In place: each set gets the sum over its subsets, which is the design times the terms."""
-    return _add_along_bits(cells, True)
-
-
-def _over_supersets(cells: NDArray) -> NDArray:
-    """In place: each set gets the sum over the sets that hold it, which is every margin at once."""
-    return _add_along_bits(cells, False)
 
 
 def page_regressions(sessions: Sequences, test: str = "wald") -> PageRegressions:
@@ -198,9 +198,9 @@ def _regress(
 
 
 def _emptied(margins: NDArray, dropped: tuple | None) -> tuple[float, NDArray, NDArray]:
-    """Log-linear terms that take every cell of an empty margin to nothing, and leave the rest.
+    """Log-linear terms under which the cells of every empty margin have almost no probability.
 
-    Starting there saves the many steps that Newton's method would need to get there.
+    The pair ``dropped`` gets no term. Starting there saves Newton's method many steps.
     """
     empty = (margins == 0) & ~np.eye(margins.shape[2], dtype=bool)
     always = np.diag(margins[0, 0]) == 0
@@ -217,8 +217,8 @@ def _emptied(margins: NDArray, dropped: tuple | None) -> tuple[float, NDArray, N
 
 
 def _log_odds(shares: Any) -> Any:
-    shares = np.where((shares > 0) & (shares < 1 - 1e-12), shares, 0.5)
-    return np.log(shares / (1 - shares))
+    """Zero for a page in every visit or in none, which `_emptied` takes care of."""
+    return logit(np.where((shares > 0) & (shares < 1 - 1e-12), shares, 0.5))
 
 
 def _checked(sessions: Sequences, test: str, most: int, what: str) -> tuple[float, int]:

@@ -190,8 +190,7 @@ class _Moves:
         self.firsts = circle[self.parts].searchsorted(circle[self.parts])
 
         size = len(sessions.symbols)
-        before = np.roll(sessions.codes, 1).astype(int)
-        before[sessions.offsets[:-1]] = size
+        before = sessions.earlier(1, size)
         seen = (before != MISSING) & (sessions.codes != MISSING)
         move, keys = pd.factorize((before * size + sessions.codes)[seen], sort=True)
         self.source, self.target = np.divmod(keys, size)

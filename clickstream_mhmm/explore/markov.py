@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,12 @@ from ..support.folds import deal_folds
 from .common import (
     check_cells,
     first_of_each,
+    pages_within_limit,
     row_shares,
     symbol_index,
+    table_of_moves,
     total_weight,
 )
-from .transitions import exit_probabilities
 
 BEFORE_START = MISSING - 1
 
@@ -63,31 +64,26 @@ class _Windows(NamedTuple):
 
     pages: NDArray  # (n_windows, width)
     kind: NDArray  # the window that ends at each usable click
-    clicks: NDArray  # the usable clicks: those with no missing click in their window
+    clicks: NDArray  # which clicks are usable: those with no missing click in their window
 
 
 def _windows(sessions: Sequences, width: int, whole: bool) -> _Windows:
-    """``whole`` leaves out the windows that reach back past the start of their session."""
+    """The runs of ``width`` clicks; if ``whole``, only those that lie wholly within a session."""
     check_cells(len(sessions.codes), width, "The histories", "Lower the order.")
-    positions = sessions.position_of_click
-    clicks = np.flatnonzero(positions >= (width - 1 if whole else 0))
-    pages = np.empty((len(clicks), width), dtype=np.int32, order="F")
-    for lag in range(width):
-        earlier = sessions.codes[np.maximum(clicks - lag, 0)]
-        pages[:, lag] = np.where(positions[clicks] >= lag, earlier, BEFORE_START)
-    usable = (pages != MISSING).all(axis=1)
-    if not sessions.weights[sessions.session_of_click[clicks[usable]]].any():
+    pages = np.array([sessions.earlier(lag, BEFORE_START) for lag in range(width)], np.int32).T
+    usable: Any = (pages > MISSING if whole else pages != MISSING).all(axis=1)
+    if not sessions.weight_of_click[usable].any():
         raise ValueError(
             f"No session has {width} observed clicks in a row (the longest has "
             f"{sessions.lengths.max()} clicks). Lower the order."
         )
     pages = pages[usable]
     *_, kind = _histories(pages)
-    return _Windows(pages[first_of_each(kind)], kind, clicks[usable])
+    return _Windows(pages[first_of_each(kind)], kind, usable)
 
 
 def _histories(pages: NDArray) -> Iterator[NDArray]:
-    """The rows numbered by their first 0, 1, 2, ... columns."""
+    """Numbers for the rows, equal for rows that agree in their first 0, 1, 2, ... columns."""
     kind = np.zeros(len(pages), dtype=np.int64)
     yield kind
     for column in pages.T:
@@ -112,7 +108,7 @@ def markov_chain(sessions: Sequences, order: int = 1) -> MarkovChain:
     following[sessions.offsets[1:] - 1] = size
     # Columns: a missing click, each page, the exit.
     cells = kind * (size + 2) + following[clicks] + 1
-    weights = sessions.weights[sessions.session_of_click[clicks]]
+    weights = sessions.weight_of_click[clicks]
     counts = np.bincount(cells, weights, len(pages) * (size + 2)).reshape(-1, size + 2)
     rows = np.lexsort([*pages.T, (pages >= 0).sum(axis=1)])
     counts = counts[rows]
@@ -124,25 +120,25 @@ def markov_chain(sessions: Sequences, order: int = 1) -> MarkovChain:
         name="history",
         tupleize_cols=False,
     )
-    visits = counts.sum(axis=1)
+    totals = counts.sum(axis=1)
     moves = counts[:, 1:-1]
-    exits = counts[:, -1]
+    exits = counts[:, -1] / totals
     transition = row_shares(moves)
-    start = exit_probabilities(sessions)["start_share"].rename("start")
-    firsts = sessions.codes[sessions.offsets[:-1]]
+    firsts = sessions.first_clicks(1).symbol_counts().to_numpy()
+    start = row_shares(firsts)
     log_likelihood = (
-        _weighted_log(sessions.weights * (firsts != MISSING), start.to_numpy()[firsts])
+        _weighted_log(firsts, start)
         + _weighted_log(moves, transition)
-        + _weighted_log(exits, exits / visits)
-        + _weighted_log(counts[:, :-1].sum(axis=1), 1 - exits / visits)
+        + _weighted_log(counts[:, -1], exits)
+        + _weighted_log(counts[:, :-1].sum(axis=1), 1 - exits)
     )
     return MarkovChain(
         order,
         log_likelihood,
-        start,
+        pd.Series(start, symbol_index(sessions, "page"), name="start"),
         pd.DataFrame(transition, histories, symbol_index(sessions, "to")),
-        pd.Series(exits / visits, histories, name="exit"),
-        pd.Series(visits, histories, name="visits"),
+        pd.Series(exits, histories, name="exit"),
+        pd.Series(totals, histories, name="visits"),
     )
 
 
@@ -153,10 +149,9 @@ def mixture_transition(sessions: Sequences, order: int = 2) -> MixtureTransition
     """
     total_weight(sessions)
     check_whole("order", order)
-    size = len(sessions.symbols)
-    check_cells(4 * size, size, "The transition tables", "Group the pages into areas.")
+    size = pages_within_limit(sessions, 4, "The transition tables")
     pages, kind, clicks = _windows(sessions, order + 1, whole=True)
-    counts = np.bincount(kind, sessions.weights[sessions.session_of_click[clicks]])
+    counts = np.bincount(kind, sessions.weight_of_click[clicks])
     log_likelihood, converged, weights, moves = _fit_raftery(pages, counts, size)
     return MixtureTransition(
         order,
@@ -164,9 +159,7 @@ def mixture_transition(sessions: Sequences, order: int = 2) -> MixtureTransition
         float(counts.sum()),
         converged,
         pd.Series(weights, pd.RangeIndex(1, order + 1, name="lag"), name="weight"),
-        pd.DataFrame(
-            row_shares(moves), symbol_index(sessions, "from"), symbol_index(sessions, "to")
-        ),
+        table_of_moves(sessions, row_shares(moves)),
     )
 
 
@@ -175,7 +168,8 @@ def _fit_raftery(pages: NDArray, counts: NDArray, size: int) -> tuple:
     *_, kind = _histories(pages)
     counts = np.bincount(kind, counts)
     pages = pages[first_of_each(kind)]
-    counts, pages = counts[counts > 0], pages[counts > 0].astype(np.int64)
+    pages = pages[counts > 0].astype(np.int64)
+    counts = counts[counts > 0]
     # EM keeps only the moves that occur: with many pages, nearly all of the matrix is zero.
     cells, occurring = pd.factorize((pages[:, 1:] * size + pages[:, :1]).ravel())
     data = (cells.reshape(len(pages), -1), occurring // size, counts)
@@ -242,16 +236,22 @@ def compare_orders(
     check_whole("folds", folds, 2)
     sessions = sessions[sessions.weights > 0]
     pages, kind, clicks = _windows(sessions, max_order + 1, whole=True)
-    size = len(sessions.symbols)
+    size = pages_within_limit(sessions, 4, "The transition tables")
     target = pages[:, 0]
-    check_cells(4 * size, size, "The transition tables", "Group the pages into areas.")
     held = _fold_counts(sessions, kind, clicks, folds, random_state)
     counts = held.sum(axis=0)
-    splits = [(counts - test, test) for test in held if test.any()]
+    splits = []
+    for test in held[held.any(axis=1)]:
+        train = counts - test
+        extra = row_shares(np.bincount(target, train, size) + 1 / size)[target]
+        splits.append((train, test, extra))
     free = len(np.unique(target)) - 1
-    spread = [
-        row_shares(np.bincount(target, train, size) + 1 / size)[target] for train, _ in splits
-    ]
+    total = counts.sum()
+
+    def row(model: str, order: int, fit: float, df: int, score: float) -> dict[str, Any]:
+        criteria = {"AIC": 2 * (df - fit), "BIC": np.log(total) * df - 2 * fit}
+        facts = {"model": model, "order": order, "clicks": total, "log_likelihood": fit, "df": df}
+        return {**facts, **criteria, "held_out": score / total}
 
     rows = []
     for order, history in enumerate(_histories(pages[:, 1:])):
@@ -259,27 +259,20 @@ def compare_orders(
         fit = _weighted_log(counts, _pooled(move, counts) / _pooled(history, counts))
         score = sum(
             _weighted_log(test, (_pooled(move, train) + extra) / (_pooled(history, train) + 1))
-            for (train, test), extra in zip(splits, spread, strict=True)
+            for train, test, extra in splits
         )
-        rows.append(("chain", order, fit, free * (history.max() + 1), score))
+        rows.append(row("chain", order, fit, free * (history.max() + 1), score))
     for order in range(2, max_order + 1):
         run = pages[:, : order + 1]
+        before = run[:, 1:]
         score = 0.0
-        for (train, test), extra in zip(splits, spread, strict=True):
+        for train, test, extra in splits:
             *_, weights, moves = _fit_raftery(run, train, size)
-            smoothed = moves[run[:, 1:], run[:, :1]] + extra[:, None]
-            score += _weighted_log(test, smoothed / (moves.sum(axis=1)[run[:, 1:]] + 1) @ weights)
-        df = free * len(np.unique(run[:, 1:])) + order - 1
-        rows.append(("Raftery", order, _fit_raftery(run, counts, size)[0], df, score))
-
-    table = pd.DataFrame(rows, columns=["model", "order", "log_likelihood", "df", "held_out"])
-    total = counts.sum()
-    return table.assign(
-        AIC=2 * table["df"] - 2 * table["log_likelihood"],
-        BIC=np.log(total) * table["df"] - 2 * table["log_likelihood"],
-        held_out=table["held_out"] / total,
-        clicks=total,
-    )[["model", "order", "clicks", "log_likelihood", "df", "AIC", "BIC", "held_out"]]
+            smoothed = moves[before, run[:, :1]] + extra[:, None]
+            score += _weighted_log(test, smoothed / (moves.sum(axis=1)[before] + 1) @ weights)
+        df = free * len(np.unique(before)) + order - 1
+        rows.append(row("Raftery", order, _fit_raftery(run, counts, size)[0], df, score))
+    return pd.DataFrame(rows)
 
 
 def _pooled(group: NDArray, counts: NDArray) -> NDArray:

@@ -43,7 +43,7 @@ def maximise(objective: Objective, starts: list[NDArray], without: int | None = 
             step /= 2
         reach = max(4.0, 2 * np.abs(step).max())
         terms = terms + step
-        (value, gradient, information) = trial
+        value, gradient, information = trial
         # A near tie among separated visits makes the last steps creep, to no effect on the fit.
         if promise < (1e-13 if iteration < 100 else 1e-9):
             return Maximum(terms, value, information)

@@ -1,6 +1,5 @@
 """Which pages a visit holds, and how pairs of them go together (Blanc and Giudici 3 and 5)."""
 
-from statistics import NormalDist
 from typing import Any
 
 import networkx as nx
@@ -10,17 +9,18 @@ from numpy.typing import NDArray
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from ..sequences import MISSING, Sequences, Symbol
-from ..support.checks import check_level, check_share, check_whole
-from .common import check_cells, presence, total_weight
+from ..support.checks import check_share, check_whole
+from ..support.intervals import normal_margin
+from .common import check_cells, pages_within_limit, presence, total_weight
 from .pattern_growth import ROUNDING
 
 
 def keep_pages(
     sessions: Sequences, min_share: float = 0.05, top_pages: int | None = None
 ) -> Sequences:
-    """Keep the pages with at least ``min_share`` of the visits of the most visited one.
+    """Keep the pages with at least ``min_share`` of the sessions of the commonest one.
 
-    ``top_pages`` caps their number. The symbols come by falling visits. Clicks on other pages
+    ``top_pages`` caps their number. The symbols come by falling sessions. Clicks on other pages
     become missing, so that every visit still counts and no new neighbours appear.
     """
     total_weight(sessions)
@@ -57,10 +57,10 @@ def visit_table(sessions: Sequences) -> pd.DataFrame:
     if "duration" in known:
         facts["length"] = known["duration"].array
     facts["clicks"] = sessions.lengths
-    if "weekday" in known or timed:
-        facts["weekday"] = (
-            known["weekday"] if "weekday" in known else known["start"].dt.day_name()
-        ).array
+    if "weekday" in known:
+        facts["weekday"] = known["weekday"].array
+    elif timed:
+        facts["weekday"] = known["start"].dt.day_name().array
     if (sessions.weights != 1).any():
         facts["weight"] = sessions.weights
     names = [f"{page} (page)" if page in facts else page for page in sessions.symbols]
@@ -71,14 +71,20 @@ def visit_table(sessions: Sequences) -> pd.DataFrame:
 def pair_counts(sessions: Sequences) -> NDArray[np.float64]:
     """(2, 2, pages, pages): entry [x, y, a, b] weighs the visits with page a = x and page b = y."""
     total = total_weight(sessions)
-    size = len(sessions.symbols)
-    check_cells(16 * size, size, "The tables of all pairs", "Use keep_pages first.")
+    pages_within_limit(sessions, 16, "The tables of all pairs")
     seen = presence(sessions).astype(float)
     both = (seen.T @ seen.multiply(sessions.weights[:, None])).toarray()
     only = np.diag(both)[:, None] - both
     counts = np.array([[total - both - only - only.T, only.T], [only, both]])
     # Subtracting fractional weights must not leave dust in a cell that is empty.
     return np.where(counts > total * 1e-12, counts, 0)
+
+
+def _each_pair(sessions: Sequences) -> tuple[NDArray, NDArray, NDArray]:
+    """The codes a < b of each pair of pages, and its table: (2, 2, pairs)."""
+    tables = pair_counts(sessions)
+    a, b = np.triu_indices(len(sessions.symbols), 1)
+    return a, b, tables[:, :, a, b]
 
 
 def contingency_table(sessions: Sequences, page_a: Any, page_b: Any) -> pd.DataFrame:
@@ -100,21 +106,27 @@ def odds_ratios(sessions: Sequences, level: float = 0.95) -> pd.DataFrame:
     of visits with a that hold b, and its reverse. A table with an empty cell is ``corrected`` by
     half a visit in each. A page in every visit or in none has no odds ratio.
     """
-    check_level(level)
-    tables = pair_counts(sessions)
-    a, b = np.triu_indices(len(sessions.symbols), 1)
-    cells = tables[:, :, a, b]
+    a, b, cells = _each_pair(sessions)
     (neither, only_b), (only_a, both) = cells
     defined = cells.sum(axis=0).all(axis=0) & cells.sum(axis=1).all(axis=0)
     corrected = defined & (cells == 0).any(axis=(0, 1))
     cells = np.where(defined, cells + 0.5 * corrected, np.nan)
     ratio = cells[0, 0] * cells[1, 1] / (cells[0, 1] * cells[1, 0])
-    reach = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt((1 / cells).sum(axis=(0, 1)))
+    reach = normal_margin(level) * np.sqrt((1 / cells).sum(axis=(0, 1)))
     pages = pd.Index(sessions.symbols)
     table = pd.DataFrame(
-        {"page_a": pages[a], "page_b": pages[b], "both": both}
-        | {"only_a": only_a, "only_b": only_b, "neither": neither, "odds_ratio": ratio}
-        | {"lower": ratio * np.exp(-reach), "upper": ratio * np.exp(reach), "corrected": corrected}
+        {
+            "page_a": pages[a],
+            "page_b": pages[b],
+            "both": both,
+            "only_a": only_a,
+            "only_b": only_b,
+            "neither": neither,
+            "odds_ratio": ratio,
+            "lower": ratio / np.exp(reach),
+            "upper": ratio * np.exp(reach),
+            "corrected": corrected,
+        }
     )
     table["confidence_ab"] = table["both"] / (both + only_a)
     table["confidence_ba"] = table["both"] / (both + only_b)
@@ -128,10 +140,10 @@ def page_order(sessions: Sequences) -> list[Symbol]:
     """
     if len(sessions.symbols) < 3:
         return list(sessions.symbols)
-    a, b = np.triu_indices(len(sessions.symbols), 1)
-    cells = pair_counts(sessions)[:, :, a, b]
+    _, _, cells = _each_pair(sessions)
+    (neither, only_b), (only_a, both) = cells
     spread = np.sqrt(cells.sum(axis=0).prod(axis=0) * cells.sum(axis=1).prod(axis=0))
-    correlation = (cells[0, 0] * cells[1, 1] - cells[0, 1] * cells[1, 0]) / spread.clip(1e-300)
+    correlation = (neither * both - only_b * only_a) / spread.clip(1e-300)
     tree = linkage((1 - correlation).clip(0), "average", optimal_ordering=True)
     return [sessions.symbols[page] for page in leaves_list(tree)]
 
@@ -163,8 +175,8 @@ def odds_ratio_graph(
 def orient_by_confidence(graph: nx.Graph, strong_only: bool = True) -> nx.DiGraph:
     """Turn the edges of `odds_ratio_graph` into arrows: A → B if B implies A more than A does B.
 
-    The two confidences share a numerator, so an arrow always runs from the more visited page to
-    the less; a tie gives both. It says nothing of which page came first.
+    The two confidences share a numerator, so an arrow always runs from the commoner page to
+    the rarer; a tie gives both. It says nothing of which page came first.
     """
     arrows = nx.DiGraph(**graph.graph)
     arrows.add_nodes_from(graph)

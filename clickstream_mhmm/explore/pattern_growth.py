@@ -25,7 +25,7 @@ _GRACE = 1.5
 
 
 class Limit(NamedTuple):
-    """``shares`` of each of its parts are used up by one pattern of a given length."""
+    """A limit in words. ``shares(length)`` is how much of each of its parts one pattern uses."""
 
     text: str
     shares: Callable[[int], NDArray]
@@ -74,10 +74,9 @@ def frequent_patterns(
     rows = offsets[first], offsets[first + 1], np.bincount(kind, weights)
     search = _Search(codes, *rows, min_support, min(max_gap or 0, longest))
     max_length = min(max_length or longest, longest)
-    # Where each pattern is costly, the estimate comes first.
     parts = []
     n_found = 0
-    work = 50 * len(codes)
+    work = 50 * len(codes)  # so that on large data the estimate comes first
     used = np.zeros(1)
     allowed = 1.0
     stack = [(0, np.array([-1]), *search.root)]
@@ -94,8 +93,8 @@ def frequent_patterns(
         children = n_found + np.arange(len(step.last))
         if len(children) and length + 1 < max_length:
             stack.append((length + 1, children, step.spans, step.matches))
-        n_found = n_found + len(children)
-        work = work + step.work
+        n_found += len(children)
+        work += step.work
         used = used + len(children) * limit.shares(length + 1)
         if used.max() * ROUNDING > allowed:
             raise too_many
@@ -144,18 +143,19 @@ class _Search:
         )
 
     def extend(self, length: int, spans: NDArray, matches: NDArray, work: int) -> _Step:
+        """Add one page to patterns of a length, as many of them as so much work allows."""
         reach = self.gap if self.gap and length else len(self.codes)
         rows = self.codes, self.ends, self.weights, self.n_symbols
         rules = self.least, reach, self.gap > 0
         n_done, work, n, n_matches = _extend(*rows, *rules, spans, matches, work, *self.scratch)
         _, kept, children, weight = self.scratch
         found = children[:n].copy()
-        parent = found[:, 0]
-        last = found[:, 1]
+        parent, last = found.T[:2]
         spans = found[:, 2:].copy()
         return _Step(n_done, work, parent, last, weight[:n].copy(), spans, kept[:n_matches].copy())
 
     def sample(self) -> "_Search":
+        """The same search on few enough rows to estimate its size quickly."""
         if (size := int(_SAMPLE_COUNT / self.share)) >= len(self.ends):
             return self
         drawn = np.random.default_rng(0).multinomial(size, self.weights / self.weights.sum())
@@ -166,7 +166,7 @@ class _Search:
         """The share of the limit that is needed, from a sample of the patterns of each length."""
         rng = np.random.default_rng(0)
         used = np.zeros(1)
-        (spans, matches) = self.root
+        spans, matches = self.root
         stands_for = np.ones(1)
         weight = np.ones(1)
         for length in range(max_length):
@@ -203,7 +203,10 @@ def _extend(
     children: NDArray,
     counts: NDArray,
 ) -> tuple[int, int, int, int]:
-    """Fill the last three arrays: if a kernel returns arrays, Ctrl-C becomes a SystemError."""
+    """Find the frequent children of some patterns, until ``most_work`` is done.
+
+    They go into the last three arrays: if a kernel returns arrays, Ctrl-C becomes a SystemError.
+    """
     n_done = work = n_children = n_kept = 0
     while n_done < len(spans) and work < most_work:
         own = matches[spans[n_done, 0] : spans[n_done, 1]]
@@ -224,8 +227,8 @@ def _extend(
                 kept[slot[page], 0] = found[match, 0]
                 kept[slot[page], 1] = found[match, 1] + 1
                 slot[page] += 1
-        n_done = n_done + 1
-        work = work + n_scanned + 4 * len(own) + n_symbols + 100
+        n_done += 1
+        work += n_scanned + 4 * len(own) + n_symbols + 100
     return n_done, work, n_children, n_kept
 
 

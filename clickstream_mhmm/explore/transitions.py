@@ -6,11 +6,12 @@ import pandas as pd
 from ..sequences import MISSING, Sequences
 from ..support.checks import check_whole
 from .common import (
-    check_cells,
+    pages_within_limit,
     presence,
     refuse_missing,
     row_shares,
     symbol_index,
+    table_of_moves,
     total_weight,
 )
 
@@ -25,23 +26,14 @@ def lag_matrices(
     ``counts=True`` gives the pairs themselves.
     """
     total_weight(sessions)
-    check_whole("max_lag", max_lag)
-    size = len(sessions.symbols)
-    check_cells(max_lag * size, size, "The lag matrices", "Group the pages into areas.")
+    size = pages_within_limit(sessions, check_whole("max_lag", max_lag), "The lag matrices")
     # Row and column 0 collect the pairs with a missing click.
-    codes = sessions.codes.astype(np.int64) - MISSING
-    weights = sessions.weights[sessions.session_of_click]
-    positions = sessions.position_of_click
+    weights = sessions.weight_of_click
     matrices = {}
     for lag in range(1, max_lag + 1):
-        cells = codes[:-lag] * (size + 1) + codes[lag:]
-        pairs = np.bincount(cells, weights[lag:] * (positions[lag:] >= lag), (size + 1) ** 2)
-        pairs = pairs.reshape(size + 1, size + 1)[1:, 1:]
-        matrices[lag] = pd.DataFrame(
-            pairs if counts else row_shares(pairs),
-            index=symbol_index(sessions, "from"),
-            columns=symbol_index(sessions, "to"),
-        )
+        cells = (sessions.earlier(lag, MISSING) + 1) * (size + 1) + sessions.codes + 1
+        pairs = np.bincount(cells, weights, (size + 1) ** 2).reshape(size + 1, -1)[1:, 1:]
+        matrices[lag] = table_of_moves(sessions, pairs if counts else row_shares(pairs))
     return matrices
 
 
@@ -79,16 +71,14 @@ def route_shapes(sessions: Sequences) -> pd.DataFrame:
     """
     total_weight(sessions)
     refuse_missing(sessions, "route_shapes")
-    moved = (sessions.position_of_click == 0) | (np.diff(sessions.codes, prepend=MISSING) != 0)
+    moved = sessions.codes != sessions.earlier(1, MISSING)
     pages = sessions.codes[moved]
     session = sessions.session_of_click[moved]
 
-    def tally(steps: np.ndarray) -> np.ndarray:
-        return np.bincount(steps, minlength=len(sessions))
-
-    loop = tally(session) > np.diff(presence(sessions).indptr)
-    ring = tally(session[pages == sessions.codes[sessions.offsets[session]]]) > 1
-    spike = tally(session[2:][(pages[2:] == pages[:-2]) & (session[2:] == session[:-2])]) > 0
+    route = Sequences(pages, np.append(0, np.bincount(session).cumsum()), sessions.symbols)
+    loop = route.lengths > presence(route).sum(axis=1)
+    ring = np.bincount(session, pages == pages[route.offsets[session]]) > 1
+    spike = np.bincount(session, pages == route.earlier(2, MISSING)) > 0
     shapes = {"path": ~loop, "loop": loop, "ring": ring, "spike": spike}
     shape = pd.Categorical.from_codes(np.select([spike, ring, loop], [3, 2, 1]), list(shapes))
     return pd.DataFrame(

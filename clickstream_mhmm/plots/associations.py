@@ -12,10 +12,22 @@ from matplotlib.ticker import PercentFormatter
 
 from ..support.words import listed
 from .graphs import Link, draw_ring
-from .style import ACCENT, INK, MUTED, name_rows, new_figure, styled, symbol_colours
+from .style import (
+    ACCENT,
+    CENTRED,
+    INK,
+    MUTED,
+    draw_intervals,
+    name_rows,
+    new_figure,
+    styled,
+    symbol_colours,
+)
 
 # A line's width and colour.
-WEAK, STRONG, ONE_WAY = (0.8, "#7F97AB"), (1.6, INK), (0.8, "#D55E00")
+WEAK = 0.8, "#7F97AB"
+STRONG = 1.6, INK
+ONE_WAY = 0.8, "#D55E00"
 _HEADS = ",head_length=0.6,head_width=0.24"
 _MOST_PAGES = 60
 
@@ -46,22 +58,23 @@ def page_graph(
         graph = graph.subgraph(sorted(names, key=graph.degree, reverse=True)[:_MOST_PAGES])
         names = [name for name in names if name in graph]
     layers = _by_predictor(graph) if best_predictors else _by_odds_ratio(graph, strong)
-    place = {name: position for position, name in enumerate(names)}
     links = []
     keys = []
     for label, (width, colour), edges in layers:
         for source, target in edges:
-            if (target, source) not in edges or place[source] < place[target]:
-                heads = "<|-|>" if (target, source) in edges else "-|>"
+            i, j = map(names.index, (source, target))
+            is_mutual = (target, source) in edges
+            if i < j or not is_mutual:
+                heads = "<|-|>" if is_mutual else "-|>"
                 arrow = heads + _HEADS if graph.is_directed() else "-"
-                links.append(Link(place[source], place[target], width, colour, arrow))
+                links.append(Link(i, j, width, colour, arrow))
         if edges:
             keys.append(Line2D([], [], linewidth=width, color=colour, label=label))
     figure, axes = new_figure(height=3.8 if len(names) <= 10 else 5.8)
     draw_ring(axes, names, links, colours, bend=0)
     axes.set_title(title, loc="center")
     if not links:
-        axes.text(0, 0, "No pair qualifies", ha="center", va="center", color=MUTED)
+        axes.text(0, 0, "No pair qualifies", color=MUTED, **CENTRED)
     if len(keys) > 1:
         axes.legend(handles=keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=len(keys))
     return figure
@@ -115,14 +128,12 @@ def odds_ratio_intervals(pairs: pd.DataFrame, most: int = 21) -> Figure:
         pairs = pd.concat([pairs.head(most - most // 3), pairs.tail(most // 3)])
     figure, axes = new_figure(height=0.9 + 0.19 * len(pairs))
     rows = np.arange(len(pairs))
-    axes.hlines(rows, pairs["lower"], pairs["upper"], color=ACCENT)
+    draw_intervals(axes, rows, pairs["lower"], pairs["upper"], 1)
     faces = np.where(pairs["corrected"], "white", ACCENT)
     axes.scatter(pairs["odds_ratio"], rows, s=18, c=faces, edgecolors=ACCENT, zorder=3)
-    axes.axvline(1, color=MUTED, linewidth=0.8)
     if cut:
         axes.axhline(most - most // 3 - 0.5, color=MUTED, linewidth=0.8, linestyle=":")
-    names = zip(pairs["page_a"], pairs["page_b"], strict=True)
-    name_rows(axes, [f"{a} and {b}" for a, b in names], 48, 8)
+    name_rows(axes, map("{} and {}".format, pairs["page_a"], pairs["page_b"]), 48, 8)
     hollow = "; hollow: a cell was empty" if pairs["corrected"].any() else ""
     axes.set(xscale="log", xlabel=f"Odds ratio{hollow}", ylim=(len(pairs), -1))
     low, high = np.log2(axes.get_xlim())
@@ -130,7 +141,6 @@ def odds_ratio_intervals(pairs: pd.DataFrame, most: int = 21) -> Figure:
     ticks = 2.0 ** (stride * np.arange(np.ceil(low / stride), high / stride))
     axes.set_xticks(ticks, [f"{x:,.0f}" if x >= 1 else f"1/{1 / x:,.0f}" for x in ticks])
     axes.minorticks_off()
-    axes.grid(axis="x")
     return figure
 
 
@@ -142,15 +152,14 @@ def top_rules(rules: pd.DataFrame, most: int = 15, joiner: str = ", ") -> Figure
     rows = np.arange(len(rules))
     for axes, column in zip(panels, ("support", "confidence", "lift"), strict=True):
         if column == "lift":
-            axes.axvline(1, color=MUTED, linewidth=0.8)
-            axes.hlines(rows, 1, rules[column], color=ACCENT)
+            draw_intervals(axes, rows, 1, rules[column], 1)
             axes.plot(rules[column], rows, "o", color=ACCENT, markersize=4)
         else:
             axes.barh(rows, rules[column], color=ACCENT, height=0.6)
             axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+            axes.grid(axis="x")
         axes.locator_params(axis="x", nbins=3 if column == "lift" else 2)
         axes.set_title(column.capitalize())
-        axes.grid(axis="x")
     names = [
         f"{joiner.join(map(str, body))} → {head}"
         for body, head in zip(rules["antecedent"], rules["consequent"], strict=True)

@@ -1,6 +1,5 @@
 """Pictures of a fitted mixture: its clusters, who is in them, and one session's place in them."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,13 +13,15 @@ from ..models.profiles.describing import covariate_shares
 from ..models.profiles.tables import chosen_clusters
 from ..sequences import Sequences
 from .style import (
-    CENTRED,
     FAINT,
     INK,
     MUTED,
     WIDTH,
-    ink_on,
+    cluster_titles,
+    draw_cells,
+    even_columns,
     is_among_largest,
+    longest_line,
     name_rows,
     new_figure,
     new_panels,
@@ -39,7 +40,8 @@ def cluster_sizes(model: Mixture, sessions: Sequences) -> Figure:
     """Each cluster's share of the sessions, which count by their posterior probabilities."""
     counts = sessions.weights @ model.predict_proba(sessions).to_numpy()
     figure, axes = new_figure(height=0.5 + 0.32 * len(counts))
-    _bars(axes, counts / counts.sum(), _NEUTRAL, counts.max() / counts.sum())
+    shares = counts / counts.sum()
+    _bars(axes, shares, _NEUTRAL, shares.max())
     axes.bar_label(axes.containers[0], [f"{n:,.0f}" for n in counts], padding=3, color=MUTED)
     name_rows(axes, map(model.cluster_name, model.clusters))
     axes.set_xlabel(f"Share of {counts.sum():,.0f} sessions")
@@ -92,8 +94,8 @@ def session_posterior(model: Mixture, sessions: Sequences, position: int = 0) ->
     clicks = session.to_lists()[0]
     joint = model.state_posteriors(session).to_numpy().T
     shown = min(len(clicks), _MOST_CLICKS)
-    words = wrapped(model.symbols, 22, 1)
-    margin = 0.9 + 0.065 * max(map(len, words.values()))
+    words: dict[Any, str] = wrapped(model.symbols, 22, 1)
+    margin = 0.9 + 0.065 * longest_line(words.values())
     heights = [0.6, *model.n_states]
     width = min(WIDTH, 3.6 + 0.45 * shown)
     figure, (top, *panels) = new_figure(
@@ -102,29 +104,20 @@ def session_posterior(model: Mixture, sessions: Sequences, position: int = 0) ->
     colours: dict[Any, str] = {None: FAINT, **symbol_colours(model.symbols)}
     top.bar(range(shown), 1, 0.94, color=[colours[click] for click in clicks[:shown]])
     roomy = shown <= 16
-    slant, side = (45, "left") if roomy else (90, "center")
+    slant: dict[str, Any] = {"rotation": 45} if roomy else {"rotation": 90, "ha": "center"}
     for t, click in enumerate(clicks[:shown]):
-        label = "?" if click is None else words[click]
-        top.text(t, 1.3, label, size=8, rotation=slant, ha=side)
+        top.text(t, 1.3, words.get(click, "?"), size=8, **slant)
     top.axis("off")
-    titles = wrapped(map(model.cluster_name, model.clusters), 20)
+    titles = cluster_titles(model, 20)
     blocks = np.split(joint[:, :shown], np.cumsum(model.n_states)[:-1])
     for k, (axes, block) in enumerate(zip(panels, blocks, strict=True)):
-        image = axes.imshow(block, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-        for state, t in np.argwhere(block >= 0.05) if roomy else ():
-            p = block[state, t]
-            axes.text(t, state, f"{p:.2f}", size=7, color=ink_on(image.cmap(p)), **CENTRED)
-        usual = [words[model.symbols[code]] for code in model.emission[k].argmax(axis=1)]
-        states = wrapped(model.states(k), 22, 1).values()
-        names = (
-            [f"{area} · {state}" for area, state in zip(usual, states, strict=True)]
-            if model.hidden
-            else usual
-        )
+        draw_cells(axes, block, roomy & (block >= 0.05), "{:.2f}".format, 7)
+        names = [words[model.symbols[code]] for code in model.emission[k].argmax(axis=1)]
+        if model.hidden:
+            states = wrapped(model.states(k), 22, 1).values()
+            names = list(map("{} · {}".format, names, states))
         axes.set_yticks(range(len(block)), names, size=8)
-        axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
-        share = f"{titles[model.cluster_name(k)]}\n{block[:, 0].sum():.0%}"
+        share = f"{titles[k]}\n{block[:, 0].sum():.0%}"
         axes.text(1.02, 0.5, share, transform=axes.transAxes, va="center", weight="bold", size=8)
     ticks = range(0, shown, 1 + shown // 21)
     panels[-1].set_xticks(ticks, [str(t + 1) for t in ticks])
@@ -138,25 +131,24 @@ def _bar_panels(
 ) -> tuple[Figure, list[Axes]]:
     """Bars of shares on one scale: a panel for each cluster (column), a bar for each row."""
     n = table.shape[1]
-    columns = math.ceil(n / math.ceil(n / 4))  # at most four abreast, in even rows
-    titles = wrapped(map(model.cluster_name, model.clusters), 48 // columns, lines=3)
-    height = 0.45 + 0.21 * len(table) + 0.16 * max(title.count("\n") for title in titles.values())
+    columns = even_columns(n, 4)
+    titles = cluster_titles(model, 48 // columns, lines=3)
+    height = 0.45 + 0.21 * len(table) + 0.16 * max(title.count("\n") for title in titles)
     figure, panels = new_panels(n, columns, height, 0.5, sharex=True, sharey=True)
     for axes, (k, shares) in zip(panels, table.items(), strict=True):
         _bars(axes, shares, colour, table.max(axis=None))
         if marks is not None:
             axes.plot(marks, range(len(table)), "|", color=INK, markersize=11, mew=1.3)
-        axes.set_title(titles[model.cluster_name(k)], size=9)
+        axes.set_title(titles[k], size=9)
     name_rows(panels[0], table.index)
     return figure, panels
 
 
 def _bars(axes: Axes, shares: Any, colour: str | list[str], top: float) -> None:
-    """Bars with their values in a column before them, where no mark can be taken for one."""
+    """Bars with their values in a column on the left, clear of any marks on the bars."""
     for row, bar in enumerate(axes.barh(range(len(shares)), shares, 0.75, color=colour)):
         words = f"{bar.get_width():.0%}"
-        gap = (-3, 0)
-        axes.annotate(words, (0, row), gap, textcoords="offset points", ha="right", va="center")
+        axes.annotate(words, (0, row), (-3, 0), textcoords="offset points", ha="right", va="center")
     axes.set(xlim=(0, 1.25 * top), ylim=(row + 0.5, -0.5), xticks=[])
     axes.tick_params(length=0, pad=34)
     axes.spines["bottom"].set_visible(False)

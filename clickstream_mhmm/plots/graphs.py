@@ -10,6 +10,7 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.path import Path
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from .style import CENTRED, ink_on, wrapped
 
@@ -45,11 +46,8 @@ def draw_ring(
     centres = np.column_stack([np.cos(angles), np.sin(angles)])
     radius = min(0.15, 1.45 / n) if inside else min(0.07, 0.9 / n)
     for node, (name, (x, y)) in enumerate(zip(names, centres, strict=True)):
-        axes.add_patch(Circle((x, y), radius, color=colours[name], zorder=3))
-        if inside and n <= 21:
-            ink = ink_on(colours[name])
-            size = 8 if n <= 12 else 7
-            axes.text(x, y, inside[node], size=size, color=ink, zorder=4, **CENTRED)
+        number = inside[node] if inside and n <= 21 else ""
+        draw_node(axes, (x, y), radius, colours[name], number, 8 if n <= 12 else 7)
         place: dict[str, Any] = {"ha": "left" if x > 0 else "right", "va": "center"}
         if n > 24:  # only spokes leave room for so many names
             spoke = np.degrees(angles[node]) + 180 * (x <= 0)
@@ -62,6 +60,12 @@ def draw_ring(
     reach = 1.2 + radius
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     axes.set_axis_off()
+
+
+def draw_node(axes: Axes, at: Any, radius: float, colour: str, words: str, size: float) -> None:
+    axes.add_patch(Circle(at, radius, color=colour, zorder=3))
+    if words:
+        axes.text(at[0], at[1], words, size=size, color=ink_on(colour), zorder=4, **CENTRED)
 
 
 def draw_links(
@@ -81,7 +85,7 @@ def draw_links(
 
     def gap(spots: NDArray, others: NDArray) -> NDArray:
         """How far each spot is from the nearest of the others; labels touch at 1."""
-        return np.maximum(*_offsets(spots / label_size, others / label_size)).min(1, initial=9)
+        return _to_nearest(spots / label_size, others / label_size, "chebyshev")
 
     routes = [_route(link, centres, radius, bend, is_oval) for link in links]
     for link, (curve, _) in zip(links, routes, strict=True):
@@ -93,9 +97,7 @@ def draw_links(
         own, spots = routes[links.index(link)]
         if len(spots := spots[gap(spots, taken) >= 1]):
             lines = np.vstack([taken, *(curve[::3] for curve, _ in routes if curve is not own)])
-            from_nodes = (np.hypot(*_offsets(spots, centres)).min(axis=1) - radius) / label_size[
-                0
-            ] + 0.4
+            from_nodes = (_to_nearest(spots, centres) - radius) / label_size[0] + 0.4
             room = np.minimum(gap(spots, taken), from_nodes).clip(max=1.15)
             off_centre = np.abs(np.linspace(-1, 1, len(spots)))
             x, y = spots[np.argmax(5 * room + gap(spots, lines).clip(max=0.7) - 0.1 * off_centre)]
@@ -104,13 +106,13 @@ def draw_links(
             taken = np.vstack([taken, [x, y]])
 
 
-def _offsets(some: NDArray, others: NDArray) -> list[NDArray]:
-    """How far apart each two points are, across and up."""
-    return [abs(some[:, [axis]] - others[:, axis]) for axis in (0, 1)]
+def _to_nearest(points: NDArray, others: Any, metric: str = "euclidean") -> NDArray:
+    """How far each point is from the nearest of the others; far, if there are none."""
+    return cdist(points, others, metric).min(axis=1, initial=9)
 
 
 def darker(colour: str) -> str:
-    """A pale colour that suits a disc would vanish as a thin line."""
+    """The colour, darkened if it is so pale that a thin line of it would vanish."""
     rgb = np.array(to_rgb(colour))
     return to_hex(tuple(rgb * min(1, 0.62 / max(rgb @ [0.3, 0.59, 0.11], 0.62))))
 
@@ -144,5 +146,5 @@ def _route(
     else:
         middle = middle * max(0.55, min(1, 7 / n)) + sideways
     curve = BezierSegment([start, middle, end])(_ALONG)
-    curve = curve[np.hypot(*_offsets(curve, np.array([start, end]))).min(axis=1) > radius]
+    curve = curve[_to_nearest(curve, [start, end]) > radius]
     return curve, curve[: -len(curve) // 5]

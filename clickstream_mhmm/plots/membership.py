@@ -1,7 +1,5 @@
 """Pictures of how the covariates bear on cluster membership."""
 
-import math
-
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -12,12 +10,14 @@ from .style import (
     MUTED,
     PALETTE,
     add_keys,
+    cluster_titles,
+    draw_intervals,
+    even_columns,
     name_rows,
     new_figure,
     new_panels,
     stacked_bars,
     styled,
-    wrapped,
 )
 
 
@@ -25,21 +25,21 @@ from .style import (
 def coefficients(fit: Fit, level: float = 0.95) -> Figure:
     """Each term's log-odds of each cluster against the first, with its interval."""
     model = fit.model
-    terms = fit.model.coefficients.index[1:]
+    terms = model.coefficients.index[1:]
     if model.n_clusters < 2 or terms.empty:
         raise ValueError("Coefficients need two clusters or more, and a fit with covariates=[...].")
     table = fit.coefficient_table(level)
     rows = np.arange(len(terms))
     n = model.n_clusters - 1
-    columns = math.ceil(n / math.ceil(n / 3))
+    columns = even_columns(n, 3)
     figure, panels = new_panels(n, columns, 0.6 + 0.22 * len(terms), 0.3, sharey=True)
-    titles = wrapped(map(model.cluster_name, model.clusters), 48 // columns)
+    titles = cluster_titles(model, 48 // columns)
     for k, axes in enumerate(panels, 1):
         own = table.loc[model.cluster_labels[k]].loc[terms]
         bounded = np.isfinite(own["standard_error"].to_numpy())
-        axes.axvline(0, color=MUTED, linewidth=0.8)
-        axes.hlines(rows[bounded], own["lower"][bounded], own["upper"][bounded], color=ACCENT)
-        axes.plot(own["estimate"][bounded], rows[bounded], "o", color=ACCENT, markersize=4)
+        own = own[bounded]
+        draw_intervals(axes, rows[bounded], own["lower"], own["upper"], 0)
+        axes.plot(own["estimate"], rows[bounded], "o", color=ACCENT, markersize=4)
         for row in rows[~bounded]:  # such an estimate is arbitrary, and would crush the scale
             axes.text(
                 0.02,
@@ -50,10 +50,9 @@ def coefficients(fit: Fit, level: float = 0.95) -> Figure:
                 size=8,
                 color=MUTED,
             )
-        axes.set(title=titles[model.cluster_name(k)], ylim=(len(terms) - 0.5, -0.5))
-        axes.grid(axis="x")
+        axes.set(title=titles[k], ylim=(len(terms) - 0.5, -0.5))
     name_rows(panels[0], terms)
-    against = f"Log-odds against {titles[model.cluster_name(0)]}".replace("\n", " ")
+    against = f"Log-odds against {titles[0]}".replace("\n", " ")
     figure.supxlabel(f"{against}, with {100 * level:g}% intervals", size=9)
     return figure
 
@@ -61,7 +60,7 @@ def coefficients(fit: Fit, level: float = 0.95) -> Figure:
 @styled
 def predicted_shares(fit: Fit, covariate: str) -> Figure:
     """The clusters' shares over a covariate, from ``fit.predicted_shares``."""
-    names = list(map(fit.model.cluster_name, fit.model.clusters))
+    names = cluster_titles(fit.model, 24)
     shares = fit.predicted_shares(covariate).set_axis(names, axis="columns")
     colours = [PALETTE[k % len(PALETTE)] for k in fit.model.clusters]
     if fit.model.design.levels[str(covariate)] is not None:
@@ -73,5 +72,5 @@ def predicted_shares(fit: Fit, covariate: str) -> Figure:
     axes.set(ylabel="Predicted share", ylim=(0, 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y")
-    add_keys(figure, {"": zip(wrapped(names).values(), colours, strict=True)})
+    add_keys(figure, {"": zip(names, colours, strict=True)})
     return figure

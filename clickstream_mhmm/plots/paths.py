@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ..models.mixture.model import Mixture
 from ..models.profiles.tables import evenly_spaced, group_weights, with_weight
-from ..sequences import MISSING, Array, Channel, Sequences
+from ..sequences import MISSING, Array, Sequences
 from ..support.checks import check_choice, check_whole
 from ..support.words import counted
 from .style import (
@@ -24,6 +24,7 @@ from .style import (
     WIDTH,
     add_keys,
     commonest_colours,
+    even_columns,
     new_figure,
     styled,
     wrapped,
@@ -31,7 +32,8 @@ from .style import (
 
 _ROWS = 1000  # of an index plot's panel: more than a printer can show
 _MOST_CLICKS = 500
-_ENDED, _UNSEEN = "white", "#A0A0A0"
+_ENDED = "white"
+_UNSEEN = "#A0A0A0"
 
 
 class _Layer(NamedTuple):
@@ -170,19 +172,19 @@ def _prepared(
 def _hidden_paths(
     sessions: Sequences, model: Mixture | None, are_mixed: bool
 ) -> tuple[NDArray[np.int64], Sequences]:
-    """Viterbi's clusters and states. Where a panel mixes clusters, a state's name has its own."""
+    """Viterbi's clusters and states. If panels mix clusters, a state is named with its cluster."""
     if model is None or not model.hidden:
         raise ValueError("Hidden paths need a hidden Markov model, such as fit_mhmm(…).model.")
     names = []
     for k, size in enumerate(model.n_states):
         prefix = f"{model.cluster_name(k)}: " if are_mixed and model.n_clusters > 1 else ""
         names += [prefix + model.state_name(k, state) for state in range(size)]
-    states = Channel.of(names, dict.fromkeys(names))
+    codes, symbols = pd.factorize(pd.Index(names))
     best = model.viterbi(sessions)
     cluster = model.cluster_labels.get_indexer(best["cluster"])
     path = np.concatenate(best["path"].tolist())
     first = np.cumsum([0, *model.n_states])[cluster][sessions.session_of_click]
-    return cluster, replace(sessions, codes=states.codes[first + path], symbols=states.symbols)
+    return cluster, replace(sessions, codes=codes[first + path], symbols=symbols)
 
 
 def _layer(sessions: Sequences, clicks: int, colours: dict[Any, str]) -> _Layer:
@@ -210,10 +212,13 @@ def _panels(
     note: str = "",
 ) -> Figure:
     """Groups abreast, in as many bands as they need; a band has a row for each layer."""
-    bands = math.ceil(groups.shape[1] / 4)
-    columns = math.ceil(groups.shape[1] / bands)
+    n = groups.shape[1]
+    columns = even_columns(n, 4)
+    bands = math.ceil(n / columns)
     depth = len(layers)
-    row_height = 2.6 if bands * depth == 1 else 1.5 if depth == 1 else 1.15
+    row_height = 2.6 if bands == 1 else 1.5
+    if depth > 1:
+        row_height = 1.15
     height = 0.4 + bands * (0.45 + depth * row_height)
     figure, grid = new_figure(bands * depth, columns, WIDTH, height, squeeze=False)
     stacks = [grid[b * depth : (b + 1) * depth, c] for b in range(bands) for c in range(columns)]
@@ -228,7 +233,7 @@ def _panels(
             axes.set_ylabel(wrapped([title], 16)[title] if is_first else "", size=8)
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
             axes.tick_params(labelsize=8, labelleft=is_first, labelbottom=axes is stack[-1])
-    for axes in (axes for stack in stacks[groups.shape[1] :] for axes in stack):
+    for axes in np.ravel(stacks[n:]):
         axes.remove()
     grid[-1, 0].set_xlabel("Position")
     add_keys(figure, {title or note: layer.key for title, layer in layers.items()})

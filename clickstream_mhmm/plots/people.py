@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..explore.groups import GroupComparison
@@ -9,9 +10,19 @@ from ..models.profiles.types import VisitorTypes
 from ..sequences import Sequences
 from .graphs import Link, draw_ring
 from .paths import index_plot
-from .style import FAINT, add_keys, new_panels, stacked_bars, styled, symbol_colours, wrapped
+from .style import (
+    FAINT,
+    add_keys,
+    cluster_titles,
+    new_panels,
+    stacked_bars,
+    styled,
+    symbol_colours,
+    wrapped,
+)
 
-_MORE, _LESS = "#0072B2", "#D55E00"
+_MORE = "#0072B2"
+_LESS = "#D55E00"
 _MOST_GROUPS = 6
 _MOST_MOVES = 10  # in one panel
 
@@ -19,7 +30,7 @@ _MOST_MOVES = 10  # in one panel
 @styled
 def type_mixes(types: VisitorTypes) -> Figure:
     """How the sessions of each type of visitor divide among the clusters."""
-    mix = types.mix.set_axis(_cluster_names(types), axis="columns")
+    mix = types.mix.set_axis(cluster_titles(types.model, 24), axis="columns")
     mix.index = [f"Type {t} ({share:.0%} of visitors)" for t, share in types.shares.items()]
     return stacked_bars(mix, list(symbol_colours(mix).values()), "Each type's sessions, by cluster")
 
@@ -37,16 +48,13 @@ def type_histories(types: VisitorTypes) -> Figure:
     firsts = order[offsets[:-1]]
     clusters = types.model.predict_proba(sessions).to_numpy().argmax(axis=1)
     covariates = {"Type": types.posterior[firsts].argmax(axis=1)}
-    visitors = Sequences(clusters[order], offsets, _cluster_names(types), None, covariates)
+    names = cluster_titles(types.model, 24)
+    visitors = Sequences(clusters[order], offsets, names, None, covariates)
     returning = visitors.with_length(min(2, visitors.lengths.max()))
     figure = index_plot(returning, by="Type", sort="length")
-    for axes in figure.axes:
-        axes.set_xlabel(axes.get_xlabel() and "The visitor's sessions")
+    for axes in filter(Axes.get_xlabel, figure.axes):
+        axes.set_xlabel("The visitor's sessions")
     return figure
-
-
-def _cluster_names(types: VisitorTypes) -> list[str]:
-    return list(map(types.model.cluster_name, types.model.clusters))
 
 
 @styled

@@ -40,7 +40,7 @@ def symbol_shares(sessions: Sequences, most: int = 30) -> Figure:
     colours = symbol_colours(sessions.symbols)
     figure, axes = new_figure(height=0.8 + 0.26 * len(shares))
     bars = axes.barh(range(len(shares)), shares, color=[colours[s] for s in shares.index])
-    axes.bar_label(bars, [f"{share:.1%}" for share in shares], padding=3)
+    axes.bar_label(bars, fmt="{:.1%}", padding=3)
     name_rows(axes, shares.index)
     axes.tick_params(axis="y", length=0)
     axes.invert_yaxis()

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle, Wedge
+from matplotlib.patches import Wedge
 
 from ..models.mixture.model import Mixture
 from ..models.profiles.tables import chosen_clusters
 from ..sequences import Array
 from ..support.words import duration
-from .graphs import Link, darker, draw_links, probability
+from .graphs import Link, darker, draw_links, draw_node, probability
 from .style import (
     CENTRED,
     FAINT,
@@ -22,8 +22,8 @@ from .style import (
     WIDTH,
     add_keys,
     commonest_colours,
-    ink_on,
     is_among_largest,
+    longest_line,
     new_panels,
     styled,
     wrapped,
@@ -32,7 +32,9 @@ from .transitions import pooled
 
 _SMALL = 0.05
 _MOST_LOOPS = 6  # with more states, the chance of staying is written, not drawn
-_LINE, _LETTER = 0.125, 0.06  # inches, of the words beside a state
+# The height of a line and the width of a letter, in inches, of the words beside a state.
+_LINE = 0.125
+_LETTER = 0.06
 
 
 class _Graph(NamedTuple):
@@ -59,29 +61,27 @@ def state_graphs(
     ]
     # Everything is laid out in inches, so that words and arrows keep their room.
     sizes = [len(graph.words) for graph in graphs]
-    lines = [words.split("\n") for graph in graphs for words in graph.words]
+    texts = [words for graph in graphs for words in graph.words]
+    n_lines = 1 + max(text.count("\n") for text in texts)
     radius = 0.24 if loops else 0.15
     beside = radius + (0.58 if loops else 0.06)
-    step = max(0.9 if loops else 0.52, _LINE * max(map(len, lines)) + 0.06)
+    step = max(0.9 if loops else 0.52, _LINE * n_lines + 0.06)
     across = min(1.6, 0.6 + 0.13 * max(sizes))
-    half = across + beside + _LETTER * max(len(line) for words in lines for line in words)
+    half = across + beside + _LETTER * longest_line(texts)
     columns = 2 if len(chosen) > 1 and 4 * half <= (1.7 if len(chosen) > 4 else 1.05) * WIDTH else 1
     spans = [math.ceil(size / 2) * step + 0.55 for size in sizes]
     rows = [max(spans[i : i + columns]) for i in range(0, len(spans), columns)]
     options: dict[str, Any] = {"width": 2 * half * columns, "height_ratios": rows}
     figure, panels = new_panels(len(chosen), columns, float(np.mean(rows)), **options)
     if model.hidden:
-        emitted = pd.DataFrame(np.vstack(model.emission), columns=list(model.symbols))
-        smallest = np.minimum(_SMALL, emitted.max(axis=1) / 3) if least is None else least
-        emitted = emitted.where(emitted.ge(smallest, axis=0), 0)
-        emitted.index = pd.Index(np.repeat(model.clusters, model.n_states))
+        emitted = _large_emissions(model, least)
         colours = commonest_colours(emitted.max())
         emitted = emitted[list(colours)]
         names = wrapped(model.symbols)
         shown = emitted.columns[emitted.loc[chosen].any()]
         add_keys(figure, {"": [*((names[s], colours[s]) for s in shown), ("others", FAINT)]})
     else:
-        colours = commonest_colours(sum(_visits(model, k) for k in model.clusters))
+        colours = commonest_colours(sum(_click_shares(model, k) for k in model.clusters))
     figure.set_layout_engine("none")
     bottom = 1 - sum(rows) / figure.get_figheight()
     panels[0].get_gridspec().update(left=0, right=1, bottom=bottom, top=1, wspace=0, hspace=0)
@@ -96,18 +96,17 @@ def state_graphs(
         drawn = _chosen_moves(chances, least, loops)
         links = [
             Link(i, j, 0.5 + (1.5 if loops else 3) * p, inks[i], label=_chance(p))
-            for (i, j), p in zip(np.argwhere(drawn), chances[drawn], strict=True)
+            for (i, j), p in np.ndenumerate(chances)
+            if drawn[i, j]
         ]
-        draw_links(axes, centres, radius, links, (0.3, 0.15), 0.1, is_oval=True)
+        draw_links(axes, centres, radius, links, (0.3, 0.15), is_oval=True)
         for state, (label, (x, y)) in enumerate(zip(moves.index, centres, strict=True)):
             if model.hidden:
                 _draw_pie(axes, (x, y), radius, emitted.loc[[k]].iloc[state], colours)
                 axes.text(x, y, str(state), size=9 if loops else 7, weight="bold", **CENTRED)
             else:
-                colour = colours.get(label, FAINT)
                 staying = probability(chances[state, state])
-                axes.add_patch(Circle((x, y), radius, color=colour))
-                axes.text(x, y, staying, size=7, color=ink_on(colour), **CENTRED)
+                draw_node(axes, (x, y), radius, colours.get(label, FAINT), staying, 7)
             side = "left" if x >= 0 else "right"
             axes.text(x + math.copysign(beside, x), y, words[state], size=7.5, ha=side, va="center")
         back = "" if model.back is None else f", Back {model.back[k]:.0%}"
@@ -119,21 +118,29 @@ def state_graphs(
     return figure
 
 
+def _large_emissions(model: Mixture, least: float | None) -> pd.DataFrame:
+    """A row for each state, labelled by its cluster; emissions too small to draw are zero."""
+    clusters = np.repeat(model.clusters, model.n_states)
+    emitted = pd.DataFrame(np.vstack(model.emission), clusters, list(model.symbols))
+    smallest = np.minimum(_SMALL, emitted.max(axis=1) / 3) if least is None else least
+    return emitted.where(emitted.ge(smallest, axis=0), 0)
+
+
 def _chance(value: float) -> str:
+    """Two decimals, or three where two would round the value to 0 or 1."""
     return f"{value:.3f}" if min(value, 1 - value) < 0.0095 and value < 0.9995 else f"{value:.2f}"
 
 
 def _chosen_moves(chances: Array, least: float | None, loops: bool) -> Any:
-    """Without ``least``: each state's likeliest way out, then the largest moves that fit."""
+    """Which moves to draw: by default each state's likeliest way out, and the largest that fit."""
     n = len(chances)
-    staying = np.eye(len(chances), dtype=bool)
+    staying = np.eye(n, dtype=bool)
     if least is not None:
         return (chances >= least) & (chances > 0) & (loops | ~staying)
     onward = np.where(staying, 0, chances)
     is_notable = onward >= (0.1 * onward.sum(axis=1, keepdims=True)).clip(5e-4, _SMALL)
-    largest = (
-        onward > np.sort(np.append(onward[is_notable], np.zeros(n * n + 15)))[-max(15, 3 * n // 2)]
-    )
+    room = max(15, 3 * n // 2)
+    largest = onward > np.sort(np.append(onward[is_notable], np.zeros(room)))[-room]
     is_likeliest = (onward.argmax(axis=1)[:, None] == np.arange(n)) & (onward >= 5e-4)
     return is_likeliest | (is_notable & largest) | (loops & staying & (chances >= _SMALL))
 
@@ -150,22 +157,21 @@ def _hidden_graph(model: Mixture, k: int, loops: bool) -> _Graph:
     return _Graph(moves, words)
 
 
-def _visits(model: Mixture, k: int, clicks: int = 30) -> pd.Series:
+def _click_shares(model: Mixture, k: int, clicks: int = 30) -> pd.Series:
     """Each page's share of a chain's first clicks."""
-    here = model.initial[k]
-    total = model.initial[k].copy()
+    here = total = model.initial[k]
     for _ in range(clicks - 1):
         here = (here * (1 - model.exits[k]) if model.exits else here) @ model.transition[k]
-        total += here
+        total = total + here
     return pd.Series(total / total.sum(), list(model.symbols))
 
 
 def _chain_graph(model: Mixture, k: int) -> _Graph:
     """Pages with under 1% of the clicks are pooled, since their rows rest on few of them."""
-    visits = _visits(model, k)
+    shares = _click_shares(model, k)
     names = wrapped(model.symbols, 20)
-    kept = is_among_largest(visits, 8) | (is_among_largest(visits) & (visits >= 0.01))
-    moves = pooled(model.known_moves(k).fillna(0), visits, kept)
+    kept = is_among_largest(shares, 8) | (is_among_largest(shares) & (shares >= 0.01))
+    moves = pooled(model.known_moves(k).fillna(0), shares, kept)
     words = [
         "\n".join([names[page], *_more_lines(model, k, model.symbols.index(page))])
         if page in names
@@ -210,5 +216,5 @@ def _draw_pie(axes: Axes, at: Any, radius: float, shares: pd.Series, colours: di
     angle = 90.0
     for colour, share in [*slices, (FAINT, max(0, 1 - shares.sum()))]:
         start = angle
-        angle = angle - 360 * share
+        angle -= 360 * share
         axes.add_patch(Wedge(at, radius, angle, start, width=radius / 2, fc=colour, ec="w", lw=0.5))

@@ -4,7 +4,7 @@ import io
 import math
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from itertools import cycle, islice
@@ -26,7 +26,10 @@ from matplotlib.ticker import LogFormatter, NullFormatter, StrMethodFormatter
 Label = TypeVar("Label")
 
 WIDTH = 6.4  # inches: the text width of a page, so that type prints at its nominal size
-INK, MUTED, FAINT, ACCENT = "#222222", "#666666", "#DDDDDD", "#33658A"
+INK = "#222222"
+MUTED = "#666666"
+FAINT = "#DDDDDD"
+ACCENT = "#33658A"
 CENTRED: dict[str, Any] = {"ha": "center", "va": "center"}
 FORMULA = "formula"  # the gid of a Text that is ours, and may be mathtext
 MOST_LABELS = 20  # in a key, or along an axis; rarer ones are pooled
@@ -62,7 +65,7 @@ styled = mpl.rc_context(STYLE)
 
 @cache
 def _installed_fonts() -> list[font_manager.FontEntry]:
-    """Regular sans-serif ones first. Matplotlib's own list lacks any installed after it was."""
+    """All fonts, regular sans-serif ones first, with those that Matplotlib's cached list lacks."""
     manager = font_manager.fontManager
     for path in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
         with suppress(OSError, RuntimeError):
@@ -143,10 +146,15 @@ def new_panels(
     return figure, panels[:n]
 
 
+def even_columns(n: int, most: int) -> int:
+    """How many of ``n`` panels stand abreast, in the fewest rows and evenly filled ones."""
+    return math.ceil(n / math.ceil(n / most))
+
+
 def symbol_colours(symbols: Iterable[Label], skip: int = 0) -> dict[Label, str]:
     """A colour for each symbol, whatever their order. Pass them all, not only those drawn.
 
-    A second set of labels gets other colours if it will ``skip`` those of the first.
+    ``skip`` passes over the first colours, so that a second set of labels gets others.
     """
     labels = list(symbols)
     colours = dict(zip(sorted(labels, key=str), islice(cycle(PALETTE), skip, None), strict=False))
@@ -161,7 +169,7 @@ def commonest_colours(amounts: pd.Series, skip: int = 0) -> dict[Any, str]:
 
 
 def is_among_largest(amounts: pd.Series, most: int = MOST_LABELS) -> pd.Series:
-    """Which labels keep their names. One label alone is never pooled."""
+    """Which labels keep their names: the ``most`` largest, or all if only one more is left."""
     return amounts.rank(ascending=False, method="first") <= most + (len(amounts) == most + 1)
 
 
@@ -178,10 +186,8 @@ def wrapped(labels: Iterable[Label], width: int = 24, lines: int = 2) -> dict[La
         text = " ".join(str(label).split())
         half = min(len(text), width * lines) // 2
         while len(parts := textwrap.wrap(text, width)) > lines:
-            text, half = (
-                f"{text[:half]}…{text[len(text) - half :]}",
-                half - 1,
-            )  # paths differ at their ends
+            text = f"{text[:half]}…{text[len(text) - half :]}"  # paths differ at their ends
+            half -= 1
         return "\n".join(parts)
 
     texts = {label: wrap(label) for label in labels}
@@ -194,6 +200,32 @@ def wrapped(labels: Iterable[Label], width: int = 24, lines: int = 2) -> dict[La
     return texts
 
 
+def cluster_titles(model: Any, width: int, lines: int = 2) -> list[str]:
+    """The wrapped name of each of a model's clusters."""
+    return list(wrapped(map(model.cluster_name, model.clusters), width, lines).values())
+
+
+def draw_cells(
+    axes: Axes, chances: Any, is_numbered: Any, words: Callable[[float], str], size: float
+) -> Any:
+    """A heatmap of probabilities without a frame, with ``words`` in the cells that are numbered."""
+    image = axes.imshow(chances, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for row, column in np.argwhere(is_numbered):
+        p = chances[row, column]
+        ink = ink_on(image.cmap(p))
+        axes.text(column, row, words(p), size=size, color=ink, in_layout=False, **CENTRED)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    return image
+
+
+def draw_intervals(axes: Axes, rows: Any, lower: Any, upper: Any, no_effect: float) -> None:
+    """A level line for each row, and an upright one at the value that means no effect."""
+    axes.axvline(no_effect, color=MUTED, linewidth=0.8)
+    axes.hlines(rows, lower, upper, color=ACCENT)
+    axes.grid(axis="x")
+
+
 def name_rows(axes: Axes, labels: Iterable[Any], width: int = 28, size: float = 9) -> None:
     """Labels at y = 0, 1, …; the figure grows if they take two lines."""
     names = list(labels)
@@ -204,15 +236,18 @@ def name_rows(axes: Axes, labels: Iterable[Any], width: int = 28, size: float = 
         figure.set_figheight(figure.get_figheight() + 0.14 * len(names) * axes.get_gridspec().nrows)  # type: ignore[union-attr]
 
 
+def longest_line(texts: Iterable[str]) -> int:
+    return max(map(len, "\n".join(texts).split("\n")))
+
+
 def add_keys(figure: Figure, keys: Mapping[str, Iterable[tuple[str, str]]]) -> None:
     """Lengthen a figure by keys to its colours: under each title, pairs of words and a colour."""
     width, above = figure.get_size_inches()
     below = 0.0
     legends = {}
     for title, entries in reversed(list(keys.items())):
-        patches = [Patch(color=colour, label=words) for words, colour in entries]
-        lines = [patch.get_label().split("\n") for patch in patches]  # type: ignore[attr-defined]
-        longest = max(len(line) for label in lines for line in label)
+        patches: list[Any] = [Patch(color=colour, label=words) for words, colour in entries]
+        longest = longest_line(patch.get_label() for patch in patches)
         columns = max(1, min(len(patches), int(width / (0.4 + 0.065 * longest))))
         legend = figure.legend(
             handles=patches,
@@ -236,7 +271,7 @@ def add_keys(figure: Figure, keys: Mapping[str, Iterable[tuple[str, str]]]) -> N
 
 
 def stacked_bars(shares: pd.DataFrame, colours: list[str], title: str) -> Figure:
-    """A bar for each row of shares, with a colour for each column."""
+    """A bar for each row of shares, with a colour for each column, whose label is wrapped."""
     figure, axes = new_figure(height=0.8 + 0.26 * len(shares))
     left = 0
     for share, colour in zip(shares.to_numpy().T, colours, strict=True):
@@ -246,5 +281,5 @@ def stacked_bars(shares: pd.DataFrame, colours: list[str], title: str) -> Figure
         left = left + share
     name_rows(axes, shares.index)
     axes.set(xlim=(0, 1), xticks=[], ylim=(len(shares) - 0.5, -0.5), title=title)
-    add_keys(figure, {"": zip(wrapped(shares).values(), colours, strict=True)})
+    add_keys(figure, {"": zip(shares, colours, strict=True)})
     return figure

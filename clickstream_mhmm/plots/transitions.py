@@ -13,12 +13,12 @@ from ..support.words import counted
 from .graphs import Link, darker, draw_ring, probability
 from .style import (
     ACCENT,
-    CENTRED,
     FAINT,
     INK,
     WIDTH,
-    ink_on,
+    draw_cells,
     is_among_largest,
+    longest_line,
     name_rows,
     new_figure,
     new_panels,
@@ -45,11 +45,11 @@ def transition_graph(
     values = shown.to_numpy(float)
     colours = {names[-1]: FAINT, **(colours or symbol_colours(n for n in names if n in matrix))}
     if axes is None:
-        _, axes = new_figure(width=WIDTH, height=4.2 if len(names) <= 10 else 5.8)
-    moves = np.argwhere((values >= threshold) & (values > 0) & ~np.eye(len(names), dtype=bool))
+        _, axes = new_figure(height=4.2 if len(names) <= 10 else 5.8)
     links = [
         Link(i, j, 0.4 + 4.5 * p, darker(colours[names[i]]), label=probability(p))
-        for (i, j), p in zip(moves, values[tuple(moves.T)], strict=True)
+        for (i, j), p in np.ndenumerate(values)
+        if i != j and p > 0 and p >= threshold
     ]
     if len(links) > MOST_NUMBERED_LINKS:
         links = [link._replace(label="") for link in links]
@@ -59,13 +59,13 @@ def transition_graph(
     return axes.get_figure(root=True)  # type: ignore[return-value]
 
 
-def pooled(matrix: pd.DataFrame, visits: pd.Series, kept: pd.Series) -> pd.DataFrame:
-    """Moves among the pages that are kept, and the others as one, each counting by its visits."""
+def pooled(matrix: pd.DataFrame, clicks: pd.Series, kept: pd.Series) -> pd.DataFrame:
+    """Moves among the pages that are kept, and the others as one, each counting by its clicks."""
     keep = kept.to_numpy()
     if (~keep).sum() < 2:
         return matrix
     members = np.vstack([np.eye(len(keep))[keep], ~keep])
-    weights = members * np.maximum(visits.to_numpy(), 1e-300)
+    weights = members * clicks.to_numpy().clip(1e-300)
     moves = weights / weights.sum(axis=1, keepdims=True) @ matrix.fillna(0).to_numpy() @ members.T
     labels = [*matrix.index[keep], f"({counted((~keep).sum(), 'other')})"]
     return pd.DataFrame(moves, labels, labels)
@@ -97,26 +97,18 @@ def transition_heatmap(
     shared = len({tuple(matrix.index) for matrix in panels.values()}) == 1
     for place, (axes, (title, matrix)) in enumerate(zip(grid, panels.items(), strict=True)):
         names_rows = place % columns == 0 or not shared
-        image = axes.imshow(matrix.to_numpy(float), cmap="Blues", vmin=0, vmax=1, aspect="auto")
-        for (row, column), p in np.ndenumerate(matrix.to_numpy(float)) if size <= 21 else ():
-            if p >= 0.005 or (size <= 9 and p >= 0):
-                ink = ink_on(image.cmap(p))
-                points = 7.5 if size <= 7 else 6.5
-                axes.text(
-                    column, row, probability(p), size=points, color=ink, in_layout=False, **CENTRED
-                )
+        chances = matrix.to_numpy(float)
+        is_numbered = (chances >= (0 if size <= 9 else 0.005)) & (size <= 21)
+        image = draw_cells(axes, chances, is_numbered, probability, 7.5 if size <= 7 else 6.5)
         rows, heads = (wrapped(labels, 22, 2 if size <= 9 else 1) for labels in matrix.axes)
-        slant: dict[str, Any] = {"rotation": 40 if size <= 21 else 90, "rotation_mode": "anchor"}
-        is_long = max(map(len, heads.values())) > 2 or size > 21
-        axes.set_xticks(
-            range(len(heads)),
-            heads.values(),
-            **(slant | {"ha": "right", "va": "center"} if is_long else {}),
-        )
+        slant: dict[str, Any] = {}
+        if size > 21 or longest_line(heads.values()) > 2:
+            angle = 40 if size <= 21 else 90
+            slant = {"rotation": angle, "rotation_mode": "anchor", "ha": "right", "va": "center"}
+        axes.set_xticks(range(len(heads)), heads.values(), **slant)
         axes.set_yticks(range(len(rows)), rows.values())
         axes.set(title=titles[title], xlabel=to, ylabel=from_ if names_rows else "")
-        axes.tick_params(length=0, labelsize=8 if size <= 21 else 6, labelleft=names_rows)
-        axes.spines[:].set_visible(False)
+        axes.tick_params(labelsize=8 if size <= 21 else 6, labelleft=names_rows)
     if size > 21:
         figure.colorbar(image, ax=grid, shrink=0.5, label="Probability")
     return figure
@@ -125,8 +117,11 @@ def transition_heatmap(
 @styled
 def entries_and_exits(exits: pd.DataFrame) -> Figure:
     """The three shares of `exit_probabilities`, side by side."""
-    titles = {"start_share": "Sessions that start", "exit_share": "Sessions that end"}
-    titles["exit_rate"] = "Clicks that are the last"
+    titles = {
+        "start_share": "Sessions that start",
+        "exit_share": "Sessions that end",
+        "exit_rate": "Clicks that are the last",
+    }
     colours = symbol_colours(exits.index)
     shown = exits.nlargest(30, "clicks")
     figure, panels = new_figure(1, 3, height=0.7 + 0.22 * len(shown), sharey=True, sharex=True)

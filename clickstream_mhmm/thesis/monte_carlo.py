@@ -19,23 +19,23 @@ CELL = ["n", "T", "model"]
 DATA_SET = [*CELL, "data_set"]
 N_NEAREST = 10
 # The thesis names no starts and no stopping rule, so these stand for what it may have done.
-BEST, ONE, FROM_TRUTH = SEARCHES = "best of several", "one start", "true start"
+BEST = "best of several"
+ONE = "one start"
+FROM_TRUTH = "true start"
+SEARCHES = BEST, ONE, FROM_TRUTH
 ONE_START_ITERATIONS = 100
+_PARTS = "initial", "transition", "emission"
 MODELS_FILE = bundled("data") / "monte_carlo_models.json"
 
 
 def true_models() -> dict[str, MHMM]:
     """O2 to O7, with equal cluster weights, as the thesis gives none."""
     printed = json.loads(MODELS_FILE.read_bytes())
-    return {
-        name: MHMM(
-            *(
-                [printed["components"][number - 1][part] for number in numbers]
-                for part in ("initial", "transition", "emission")
-            )
-        )
-        for name, numbers in printed["models_by_component_number"].items()
-    }
+    models = {}
+    for name, numbers in printed["models_by_component_number"].items():
+        components = [printed["components"][number - 1] for number in numbers]
+        models[name] = MHMM(*([one[part] for one in components] for part in _PARTS))
+    return models
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,6 @@ def rules_beside_printed(sessions: Sequences, found: pd.DataFrame, area: str) ->
     every = rules_table(association_rules(sessions, 1 / len(sessions), 0, consequent=area))
     rows = printed.index.append(pd.Index(rules_table(found).antecedent)).unique()
     here = every.set_index("antecedent").reindex(rows)
-    printed = printed.reindex(rows)
     table = pd.DataFrame({"antecedent": rows, "consequent": area}, rows)
     for name in _MEASURES:
         table[f"printed {name}"] = printed[name]

@@ -45,7 +45,8 @@ def run_resumably(
         last = time.perf_counter()
         for position, rows in as_finished(work, [tasks[i] for i in missing], executor):
             # A task is charged with the wait since the one before, so the sum is the time elapsed.
-            last, before = time.perf_counter(), last
+            before = last
+            last = time.perf_counter()
             with replacing(file := files[missing[position]]) as draft:
                 draft.write_text(json.dumps({"seconds": last - before, "rows": rows}))
             results[missing[position]] = _saved(file)
@@ -57,7 +58,7 @@ def run_resumably(
 
 
 def _saved(file: Path) -> dict[str, Any]:
-    """Nothing, for a file that is absent or damaged."""
+    """A task's saved result, which is empty if its file is absent or damaged."""
     try:
         return json.loads(file.read_bytes())
     except (FileNotFoundError, ValueError):

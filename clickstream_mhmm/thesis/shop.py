@@ -58,7 +58,7 @@ def _quotas(page: str, seen: pd.DataFrame, printed: dict[str, Any]) -> list[tupl
     )
 
     def visits(body: str) -> int:
-        """A confidence is a rule's count over the visits to its body."""
+        """The visits that hold a page: its rules' counts, divided by their confidences."""
         rules = pd.DataFrame(printed["table_3"]).set_index("body").loc[[body]]
         return round(100 * rules["count"].sum() / rules["confidence"].sum())
 
@@ -83,7 +83,7 @@ def _quotas(page: str, seen: pd.DataFrame, printed: dict[str, Any]) -> list[tupl
 
 
 def _keenest(appeal: NDArray, group: Mask, number: float) -> Mask:
-    """For each member of a group, whether it is among the ``number`` of highest appeal."""
+    """For each member of a group, whether it is among the ``number`` with the highest appeal."""
     return (-appeal[group]).argsort().argsort() < round(number)
 
 

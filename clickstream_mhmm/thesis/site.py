@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..models import MHMM
+from ..support.results_folder import sha256
 from ..support.words import with_size
 from ..weblog.areas import Areas
 from ..weblog.loading import Loaded, log_sessions
@@ -58,20 +59,15 @@ def load_site(
 def cached_log(visits: Visits, cache_dir: Path) -> list[Path]:
     """The files of the raw log of some visits, written unless they are all there and whole."""
     sources = [*Path(__file__).parent.glob("standin*.py"), *FOLDER.glob("*.toml")]
-    key = hashlib.sha256(_checksums(sorted(sources)) + np.__version__.encode())
-    key.update(visits.times.tobytes() + visits.sessions.codes.tobytes())
-    key.update(visits.sessions.covariates.to_csv().encode())
+    text = sha256(*sorted(sources)) + np.__version__ + visits.sessions.covariates.to_csv()
+    key = hashlib.sha256(text.encode() + visits.times.tobytes() + visits.sessions.codes.tobytes())
     folder = cache_dir / f"standin-{visits.scale:g}-{visits.seed}-{key.hexdigest()[:10]}"
     files = sorted(folder.glob("u_ex*.log.gz"))
     checksums = folder / ".checksums"
-    if not (files and checksums.is_file() and checksums.read_bytes() == _checksums(files)):
+    if not (files and checksums.is_file() and checksums.read_text() == sha256(*files)):
         folder.mkdir(parents=True, exist_ok=True)
         # Each file arrives whole, since another notebook may be reading the same log.
         with tempfile.TemporaryDirectory(dir=cache_dir) as scratch:
             files = [file.replace(folder / file.name) for file in write_log(visits, Path(scratch))]
-        checksums.write_bytes(_checksums(files))
+        checksums.write_text(sha256(*files))
     return files
-
-
-def _checksums(files: list[Path]) -> bytes:
-    return b"".join(hashlib.sha256(file.read_bytes()).digest() for file in files)

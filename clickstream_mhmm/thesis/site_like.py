@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from ..models.mixture.model import MHMM, MMM, Mixture
 from ..models.mixture.sampling import RowSampler
@@ -18,6 +17,7 @@ _LONGEST = 20
 def _peaked_rows(
     peaks: range | np.ndarray, width: int, heights: tuple[float, float], rng: np.random.Generator
 ) -> Array:
+    """Random rows of probabilities, each with a peak whose height lies in a range."""
     rows = rng.gamma(0.5, size=(len(peaks), width)) + 1e-9
     at_peak = (np.arange(len(peaks)), peaks)
     height = rng.uniform(*heights, len(peaks))
@@ -61,7 +61,7 @@ def random_sessions(model: Mixture, n_sessions: int, rng: np.random.Generator) -
     """Sessions of 2 to 20 clicks, most of them short: about six on average."""
     lengths = _lengths(n_sessions, rng)
     table = {name: rng.choice(levels, n_sessions) for name, levels in COVARIATES.items()}
-    return model.sample(lengths, rng, pd.DataFrame(table))
+    return model.sample(lengths, rng, table)
 
 
 def _lengths(n_sessions: int, rng: np.random.Generator) -> np.ndarray:

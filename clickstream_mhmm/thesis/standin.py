@@ -46,7 +46,7 @@ class _VisitorProfile:
         return [str(state + 1) for state in range(self.filled_in["states"])]
 
     def distribution(self, labels: Sequence[str], *keys: str) -> NDArray[np.float64]:
-        """The given probabilities, with the rest shared equally."""
+        """The labels' probabilities under some keys. Those that are not given share the rest."""
         given: dict[str, float] = {}
         for values in (self.filled_in, self.printed):
             for key in keys:
@@ -60,7 +60,7 @@ class _VisitorProfile:
 
 
 def _profiles() -> list[_VisitorProfile]:
-    """By falling size, as clusters are numbered everywhere."""
+    """The thesis's profiles by falling size, as clusters are numbered everywhere."""
     pairs = map(
         _VisitorProfile, read_values("printed")["profile"], read_values("filled_in")["profile"]
     )
@@ -172,9 +172,8 @@ def _clients(
         clients[table["region"] == region] = addresses
     for alike in table.groupby(["cluster", "region", "device"]).indices.values():
         first, second = alike[: len(alike) // 2 * 2].reshape(2, -1)
-        returns = (rng.random(len(first)) < _RETURNING) & (
-            abs(starts[first] - starts[second]) > _DAY
-        )
+        returns = rng.random(len(first)) < _RETURNING
+        returns &= abs(starts[first] - starts[second]) > _DAY
         clients[second[returns]] = clients[first[returns]]
     return clients
 

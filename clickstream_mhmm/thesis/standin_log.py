@@ -99,6 +99,7 @@ def _lines(stamp: str, hit: _Hit) -> str:
 
 
 def _people(visits: Visits, pages: list[list[str]], rng: np.random.Generator) -> Iterator[_Hit]:
+    """Each planted click as a request for one of the pages of its area."""
     sessions = visits.sessions
     times = visits.times.tolist()
     codes = sessions.codes.tolist()
@@ -110,12 +111,12 @@ def _people(visits: Visits, pages: list[list[str]], rng: np.random.Generator) ->
         agent = agents.setdefault(client, _AGENTS[device][picks[first] % len(_AGENTS[device])])
         referrer = "https://search.example/" if picks[first] % 2 else "-"
         for click in range(first, end):
-            path = pages[codes[click]][picks[click] % len(pages[codes[click]])]
+            own = pages[codes[click]]
+            path = own[picks[click] % len(own)]
             # IIS serves a page under any letter case, and answers 304 for one that is cached.
             path = path.title() if luck[click] < 0.05 else path
-            yield _Hit(
-                times[click], client, agent, path, referrer, 304 if luck[click] > 0.9 else 200
-            )
+            status = 304 if luck[click] > 0.9 else 200
+            yield _Hit(times[click], client, agent, path, referrer, status)
             referrer = f"http://{_SITE}{path}"
 
 
@@ -137,25 +138,17 @@ def _robots(visits: Visits, pages: list[str], rng: np.random.Generator) -> Itera
     for crawl in range(max(20, round(_CRAWLS_AT_FULL_SIZE * visits.scale))):
         session = rng.integers(len(people))
         start = int(visits.times[visits.sessions.offsets[session]])
-        client = f"2001:db8::{crawl + 1:x}:1"
         disguise = [_DISGUISES[crawl % len(_DISGUISES)]]
         paths = [pages[at] for at in rng.integers(len(pages), size=rng.integers(40, 80))]
-        if crawl % 20 == 0:
-            agents = disguise
-            pause = 30
-            paths = ["/robots.txt", *paths]
-        elif crawl % 20 == 1:
-            agents = disguise
-            pause = 1
-        elif crawl % 20 == 2:
-            agents = _DISGUISES
-            pause = 1
-        elif crawl % 20 == 4:
-            agents = [_OLD_BROWSER]
-            pause = 20
-        else:
-            agents = [_CRAWLERS[crawl % len(_CRAWLERS)]]
-            pause = 20
-            client = people[session] if crawl % 20 == 3 else client
+        kind = crawl % 20
+        agents, pause = {
+            0: (disguise, 30),  # asks for robots.txt
+            1: (disguise, 1),  # is too fast
+            2: (_DISGUISES, 1),  # changes its name
+            4: ([_OLD_BROWSER], 20),
+        }.get(kind, ([_CRAWLERS[crawl % len(_CRAWLERS)]], 20))
+        if kind == 0:
+            paths.insert(0, "/robots.txt")
+        client = people[session] if kind == 3 else f"2001:db8::{crawl + 1:x}:1"
         for step, path in enumerate(paths):
             yield _Hit(start + step * pause, client, agents[step % len(agents)], path)

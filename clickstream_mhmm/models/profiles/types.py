@@ -23,7 +23,6 @@ from scipy.special import softmax
 from ...sequences import Array, Sequences
 from ...support.checks import check_whole
 from ...support.summary import Summarised, Summary
-from ..mixture.covariates import column
 from ..mixture.model import Mixture
 from ..mixture.parameters import log_softmax
 from ..training import Estimate
@@ -141,7 +140,7 @@ def visitor_types(
     The types take the place of any covariates of the fit.
     """
     sessions = fit.sessions[fit.sessions.weights > 0]
-    column(sessions.covariates, "visitor")
+    sessions.covariate("visitor")  # refuses sessions without it
     evidence = Evidence(fit.model, sessions)
     n_clusters = fit.model.n_clusters
     tried = range(1, check_whole("max_types", max_types) + 1)

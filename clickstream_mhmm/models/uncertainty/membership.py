@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ...sequences import Array
-from ...support.checks import check_choice, check_level
+from ...support.checks import check_choice
+from ...support.intervals import normal_margin
 from ..mixture.parameters import log_softmax
 from ..training import Estimate
 from .standard_errors import Covariance, covariance_of
@@ -18,8 +19,7 @@ _GRID = 50  # values of a numeric covariate
 
 def wald_table(estimates: pd.Series, errors: Array, level: float) -> pd.DataFrame:
     """Estimates with their errors and normal intervals."""
-    check_level(level)
-    margin = NormalDist().inv_cdf((1 + level) / 2) * errors
+    margin = normal_margin(level) * errors
     table = pd.DataFrame({"estimate": estimates, "standard_error": errors})
     return table.assign(lower=estimates - margin, upper=estimates + margin)
 
