@@ -69,7 +69,8 @@ def difference_graph(result: GroupComparison, alpha: float = 0.05) -> Figure:
     clearest = clear["group"].unique()[:_MOST_GROUPS]
     drawn = clear[clear["group"].isin(clearest)].groupby("group").head(_MOST_MOVES)
     groups = wrapped(group for group in result.sizes.index if group in list(clearest))
-    pages = sorted({*drawn["from"], *drawn["to"]}, key=str)
+    shown = result.differences if result.differences["from"].nunique() <= 8 else drawn
+    pages = sorted({*shown["from"], *shown["to"]}, key=str)
     columns = 2 if len(groups) > 1 and len(pages) <= 8 else 1
     figure, panels = new_panels(max(1, len(groups)), columns, 5.8 - 1.4 * columns)
     panels[0].set(title=f"No single move differs clearly (overall p = {result.p_value:.2g})")
@@ -87,8 +88,8 @@ def difference_graph(result: GroupComparison, alpha: float = 0.05) -> Figure:
             else:
                 links.append(Link(*ends, width, _MORE if gap > 0 else _LESS, label=label))
         draw_ring(axes, pages, links, dict.fromkeys(pages, FAINT), stays)
-        shown = f"{len(own)} of {(clear['group'] == group).sum()} clear differences"
-        axes.set_title(f"{result.sizes.index.name}: {name}\n{shown}", size=9)
+        counts = f"{len(own)} of {(clear['group'] == group).sum()} clear differences"
+        axes.set_title(f"{result.sizes.index.name}: {name}\n{counts}", size=9)
     keys = [("likelier than in the other groups", _MORE), ("less likely", _LESS)]
     add_keys(figure, {"Percentage points; in a node, of staying": keys})
     return figure

@@ -132,7 +132,8 @@ def test_the_graph_draws_the_clear_differences_on_one_layout(arms):
     places = [{t.get_text(): t.get_position() for t in axes.texts} for axes in figure.axes]
     assert len(places) == 3 and all(place["a"] == places[0]["a"] for place in places)
     gap = by_move(result).difference["B", "a", "b"]
-    assert f"+{100 * gap:.0f}" in places[2] and "(start)" not in places[2]
+    assert f"+{100 * gap:.0f}" in places[2]
+    assert sum(text.startswith(("+", "-")) for text in places[2]) == 2
     (empty,) = cm.plots.difference_graph(result, alpha=0).axes
     assert "No single move differs" in empty.get_title("left")
 
