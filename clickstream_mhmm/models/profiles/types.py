@@ -17,8 +17,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
 from ...sequences import Array, Sequences
 from ...support.checks import check_whole
@@ -70,7 +72,6 @@ class Evidence:
 
     def maximum(self, start: Array) -> tuple[float, Array]:
         """The greatest log-likelihood near some logits, and the logits that have it."""
-        from scipy.optimize import minimize  # slow to import
 
         def loss(flat: Array) -> tuple[float, Array]:
             log_likelihood, _, gradient = self.given(flat.reshape(start.shape))
@@ -131,6 +132,7 @@ class VisitorTypes(Summarised):
         return Summary((line,), tables)
 
 
+@threadpool_limits.wrap(1)  # on such small matrices, NumPy's and SciPy's threads only hinder
 def visitor_types(
     fit: Estimate, n_types: int | None = None, *, max_types: int = 8, random_state: Any = 0
 ) -> VisitorTypes:
