@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that none waits for the others."""
 
+import gc
 import io
 import shutil
 import sys
@@ -76,6 +77,8 @@ class _Regrouped(TyperCommand):
 
 @app.callback()
 def _start() -> None:
+    # Importing makes so many objects that collecting garbage would take much of its time.
+    gc.set_threshold(50_000)
     # A console in a legacy code page cannot show every label, which is no reason to fail.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

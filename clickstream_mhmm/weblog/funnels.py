@@ -20,6 +20,9 @@ def step_names(reasons: pl.Series) -> pl.Series:
 
 
 def log_funnel(n_skipped: int, n_rejected: int, reasons: pl.Series) -> pd.DataFrame:
-    counts = step_names(reasons).to_pandas().value_counts(sort=False).to_dict()
+    steps = step_names(reasons)
+    counts = dict.fromkeys(cast(pl.Enum, steps.dtype).categories, 0) | dict(
+        steps.drop_nulls().value_counts().rows()
+    )
     removed = {"blank, directive or header": n_skipped, "rejected": n_rejected, **counts}
     return funnel_table(removed, reasons.null_count())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from ..logs.addresses import WITH_PORT, origins
-from ..logs.records import carried, field_of
+from ..logs.records import carried, field_of, or_null
 from ..recipe import Recipe
 from ..rules import NO_PATH, NO_VISITOR, SWITCHES
 from ..series import wildcard
@@ -38,6 +38,7 @@ REASON = pl.Enum([NO_PATH, NO_VISITOR, *SWITCHES])
 # Lines with these reasons are held, because the lines around them are judged by them or with them.
 _HELD = ["robots-txt", "prefetch", "rsc"]
 _PATH = pl.col("path")
+_IS_HTML = pl.col("response_type").str.contains("html")
 
 
 class Screened(NamedTuple):
@@ -71,18 +72,21 @@ def is_among(patterns: list[str]) -> pl.Expr:
     return _PATH.cast(pl.String).str.contains(f"(?i){regex}")
 
 
-def _tests(recipe: Recipe) -> dict[str, pl.Expr]:
-    """The test of each rule that one line can fail, in the order in which they are tried."""
-    status = pl.col("status")
-    is_html = pl.col("response_type").str.contains("html")
+def _is_file(recipe: Recipe, rule: str, extensions: str) -> pl.Expr:
+    """Whether a request is for such a file, unless the server or the recipe calls it a page."""
     is_named = is_among([page for page in named_pages(recipe) if re.search(FILE, page)])
-    is_page = is_named | is_html.fill_null(False)
+    is_page = is_named | _IS_HTML.fill_null(False) | (rule in recipe.skip)
+    return (_PATH.str.contains(_ending_in(extensions)) & ~is_page).fill_null(False)
+
+
+def _tests(recipe: Recipe) -> dict[str, pl.Expr]:
+    """The test of each rule that a line other than an asset's can fail, in the order of trying."""
+    status = pl.col("status")
     purpose = pl.col("purpose").str.contains("prefetch|preview")
     tests = {
         "robots-txt": _PATH.str.contains(r"(?i)^/robots\.txt$"),
         NO_PATH: _PATH.is_null(),
-        "assets": _PATH.str.contains(_ending_in(_ASSETS)) & ~is_page,
-        "downloads": _PATH.str.contains(_ending_in(_DOWNLOADS)) & ~is_page,
+        "downloads": _is_file(recipe, "downloads", _DOWNLOADS),
         "errors": ~status.is_between(200, 399),
         "redirects": status.is_between(300, 399) & (status != 304),
         "ranges": status.is_between(204, 206),
@@ -95,7 +99,7 @@ def _tests(recipe: Recipe) -> dict[str, pl.Expr]:
             pl.col("request_source").str.contains("^[a-z]")
             & (pl.col("request_source") != "eyeball"),
             pl.col("destination").str.contains("^[a-z]") & (pl.col("destination") != "document"),
-            pl.col("response_type").str.contains("/") & ~is_html & ~_PATH.str.contains(FILE),
+            pl.col("response_type").str.contains("/") & ~_IS_HTML & ~_PATH.str.contains(FILE),
         ),
     }
     return {rule: test for rule, test in tests.items() if rule not in recipe.skip}
@@ -107,25 +111,24 @@ def screen(
     decode: Callable[[pl.DataFrame], pl.DataFrame] = pl.DataFrame,
 ) -> Screened:
     """Give each request the reason of the first test that it fails. Only those held are decoded."""
+    # Most lines are for assets, and need no further test.
+    is_asset = requests.select(_is_file(recipe, "assets", _ASSETS)).to_series()
     tests = (pl.when(test).then(pl.lit(rule, REASON)) for rule, test in _tests(recipe).items())
-    reasons = requests.select(reason=pl.coalesce(tests)).to_series()
-    requests = requests.with_columns(reasons)
-    reason = pl.col("reason")
+    others = requests.lazy().filter(~is_asset).select(pl.coalesce(tests)).collect().to_series()
+    reasons = pl.repeat("assets", len(requests), dtype=REASON, eager=True).alias("reason")
+    reasons.scatter((~is_asset).arg_true(), others)
+    files = requests["path"].filter(reasons.is_in(["assets", "downloads"])).value_counts(name="len")
     # Where a log states prefetches, the assets of a page also show that it was opened.
-    states_purpose = requests["purpose"].count() or requests["destination"].count()
-    referrer = pl.when(pl.col("purpose").fill_null("-") == "-", bool(states_purpose)).then(
-        "referrer"
+    states_purpose = bool(requests["purpose"].count() or requests["destination"].count())
+    shown_page = pl.when(or_null(pl.col("purpose")).is_null(), states_purpose).then("referrer")
+    sender = pl.struct("client", "user_agent", "forwarded_for", shown_page).hash()
+    is_shown = requests.select(is_asset & _PATH.str.contains(_FOR_SHOWING)).to_series()
+    is_sample = requests.select(pl.when(is_shown).then(sender).is_last_distinct()).to_series()
+    is_held = reasons.is_in(_HELD).fill_null(True) | (is_shown & is_sample)
+    held = requests.with_columns(
+        reasons, referrer=pl.when(is_asset).then(shown_page).otherwise("referrer")
     )
-    assets = requests.with_row_index("row").filter(
-        reason == "assets", _PATH.str.contains(_FOR_SHOWING)
-    )
-    samples = assets.group_by("client", "user_agent", "forwarded_for", referrer).agg(pl.last("row"))
-    is_held = reasons.is_in(_HELD).fill_null(True).scatter(samples["row"], True)
-    held = requests.filter(is_held)
-    held = held.with_columns(
-        referrer=pl.when(reason == "assets").then(referrer).otherwise("referrer")
-    )
-    files = requests.filter(reason.is_in(["assets", "downloads"])).group_by("path").len()
+    held = held.filter(is_held)
     held = _in_one_spelling(decode(held))
     # Compacting drops or shortens some fields, and a filter must see them whole.
     fields = {carried(column): field_of(column) for column in recipe.filtered}
