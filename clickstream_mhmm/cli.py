@@ -53,7 +53,8 @@ def _with_reading_options(command: Any) -> Any:
         kind = list[str] if entry.default == () else entry.type
         flags = {"channels": ["--channel"], "identifiers": ["--identifiers"]}.get(name, [])
         panel = f"Reading {entry.metadata['scope'] or 'any input'}"
-        shown = Annotated[kind, Option(*flags, help=entry.metadata["about"], rich_help_panel=panel)]  # type: ignore[valid-type]
+        option = Option(*flags, help=entry.metadata["about"], rich_help_panel=panel, metavar="")
+        shown = Annotated[kind, option]  # type: ignore[valid-type]
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=shown))
     command.__signature__ = Signature(parameters)
     return command

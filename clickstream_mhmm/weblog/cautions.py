@@ -75,7 +75,7 @@ def cleaning_notes(cleaned: Cleaned) -> list[str]:
         if one.remedy:
             fact = (
                 f"A suspect of “{one.step}” is kept, with {one.share:.1%} of the would-be "
-                "page views. To remove it, give "
+                "page views. To remove it, "
             )
-            notes.append(Note(fact, Option("drop", one.remedy), ".", kind=SUSPECT))
+            notes.append(Note(fact, one.remedy, ".", kind=SUSPECT))
     return notes

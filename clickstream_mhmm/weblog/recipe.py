@@ -47,7 +47,7 @@ class Finding(NamedTuple):
     what: str
     views: int
     share: float
-    # The filter that would remove a suspect. It is empty for views that were removed.
+    # What would remove a suspect. It is empty for views that were removed.
     remedy: str
 
     @property
@@ -101,7 +101,7 @@ class Recipe:
     keep: Names = _entry((), "Use only the rows that match COLUMN=PATTERN.")
     drop: Names = _entry((), "Leave out the rows that match COLUMN=PATTERN.")
     pages: Names = _entry((), "Paths that are pages, whatever the cleaning finds.", LOGS)
-    goal: str | None = _entry(None, "An area whose paths are pages in the same way.")
+    goal: str | None = _entry(None, "An area whose paths are pages, whatever the cleaning finds.")
     skip: Names = _entry((), f"Cleaning rules to turn off: {', '.join(SWITCHES)}.", LOGS)
     areas: AreaRules | str | None = _entry(None, "Rules that map paths to areas.")
     identifiers: bool = _entry(False, "Also write session ids, addresses and user names.")
@@ -208,11 +208,8 @@ class Recipe:
                 document[name] = value[0] if is_single else value
         for one in self.findings:
             if one.remedy:
-                line = tomlkit.item(one.remedy).as_string()
                 document.add(
-                    tomlkit.comment(
-                        f"A suspect, with {one.share:.1%}. Put it in drop to remove it: {line}"
-                    )
+                    tomlkit.comment(f"To remove a suspect with {one.share:.1%}, {one.remedy}")
                 )
         if self.fields:
             document["fields"] = self.fields

@@ -113,7 +113,7 @@ def timing(views: pl.DataFrame, timezone: str = "UTC") -> pl.DataFrame:
 
     return spans.select(
         start,
-        duration=duration,
+        *([] if _are_dates(views["time"]) else [duration.alias("duration")]),
         weekday=named(start.dt.weekday(), _WEEKDAYS),
         month=named(start.dt.month(), _MONTHS),
     )
@@ -146,12 +146,16 @@ def _coded(symbols: pl.Series) -> tuple[np.ndarray, pl.Series]:
     return codes.to_numpy(), symbols.dtype.categories  # type: ignore[attr-defined]
 
 
+def _are_dates(times: pl.Series) -> bool:
+    """Whether the times lack a time of day."""
+    return times.dtype == pl.Datetime and (times.to_physical() % 86_400_000_000 == 0).all()
+
+
 def _stays(clicks: pl.DataFrame) -> np.ndarray | None:
     """Seconds to the next click of the session. Dates without a time of day give none."""
     if "time" not in clicks:
         return clicks["stay"].to_numpy() if "stay" in clicks else None
-    times = clicks["time"]
-    if times.dtype == pl.Datetime and (times.to_physical() % 86_400_000_000 == 0).all():
+    if _are_dates(clicks["time"]):
         return None
     seconds = (_TIME.shift(-1) - _TIME).dt.total_microseconds() / 1e6
     is_seen = (pl.col("session") == pl.col("session").shift(-1)) & (seconds >= 0)

@@ -92,7 +92,9 @@ def test_deleting_a_line_or_naming_the_page_brings_it_back(tmp_path):
             len(load_sessions(FRAMES, **options).sessions.codes)
             == len(first.sessions.codes) + frame.views
         )
-    assert any(f"drop='path={frame.what}'" in n for n in load_sessions(FRAMES, recipe=file).notes)
+    assert any(
+        f"add {frame.what!r} to parts" in n for n in load_sessions(FRAMES, recipe=file).notes
+    )
     assert load_sessions(FRAMES, areas=first.area_map).funnel.equals(first.funnel)
 
 
@@ -160,3 +162,10 @@ def test_a_recipe_that_lacks_a_role_is_refused():
     for lacking in "page", "time", "user":
         with pytest.raises(ValueError, match="Cannot tell how"):
             load_sessions(shop(), recipe=replace(recipe, **{lacking: ()}))
+
+
+def test_a_run_of_columns_may_be_longer_in_the_next_export(write):
+    recipe = load_sessions(write("id,page1,page2,time1,time2\n1,a,b,1,2\n", "a.csv")).recipe
+    longer = write("id,page1,page2,page3,time1,time2,time3\n1,a,b,c,1,2,4\n", "b.csv")
+    sessions = load_sessions(longer, recipe=recipe).sessions
+    assert (sessions.to_lists(), sessions.stays[:2].tolist()) == ([["a", "b", "c"]], [1, 2])

@@ -239,7 +239,10 @@ def test_an_agent_without_referrers_goes_or_is_a_suspect(agent, has_assets, goes
     assert {getattr(note, "kind", "") for note in loaded.notes} >= {
         "large step" if goes else "suspect"
     }
-    assert len(load_sessions(log, drop=found.remedy).sessions.codes) == site.views.total() - 100
+    assert (
+        len(load_sessions(log, drop=None if goes else found.remedy.parts[1].value).sessions.codes)
+        == site.views.total() - 100
+    )
 
 
 def test_referrers_are_judged_only_on_lines_that_record_them(write):

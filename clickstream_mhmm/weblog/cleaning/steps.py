@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from ...support.notes import Note, Option
 from ...support.words import listed
 from ..filters import filters_of, private_conditions
 from ..logs.records import SCHEMA, carried, field_of
@@ -167,8 +168,8 @@ def _judge(
 ) -> tuple[pl.Series, tuple[str, ...], list[tuple[str, int, str]]]:
     """The views that a rule removes, its entry of the recipe, and what it found.
 
-    Each finding is a shape or an agent, its number of views and, for a suspect, the filter that
-    would remove it. Under a complete recipe, what is guilty but not listed is only a suspect.
+    Each finding is a shape or an agent, its number of views and, for a suspect, what would remove
+    it. Under a complete recipe, what is guilty but not listed is only a suspect.
     """
     test, column = _BEHAVIOUR[rule]
     rows = views.select("visitor", name=column, suspect=False).with_columns(
@@ -197,6 +198,12 @@ def _judge(
     for is_gone, text, n in (
         counts.cast({"what": pl.String}).sort("len", "what", descending=True).rows()
     ):
-        remedy = f"path={text.replace('#', '*')}" if column == "shape" else f"agent={text}"
-        findings.append((text, n, "" if is_gone else remedy))
+        findings.append((text, n, "" if is_gone else _remedy(rule, text)))
     return rows["goes"], names, [] if rule in recipe.skip else findings
+
+
+def _remedy(rule: str, name: str) -> str:
+    """How to remove a suspect. Only a disguise makes all requests of its agent a robot's."""
+    if rule == "disguises":
+        return Note("give ", Option("drop", f"agent={name}"))
+    return f"add {name!r} to {rule}, under [removed] in the recipe"

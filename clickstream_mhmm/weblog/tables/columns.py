@@ -37,8 +37,9 @@ def named_columns(recipe: Recipe) -> list[str]:
 
 def roles_of(table: Table, recipe: Recipe) -> Roles:
     """The table's columns for each role that a recipe names."""
+    runs = ("steps", "time") if recipe.steps else ()
     return {
-        role: [column for name in names for column in step_columns(table, name, role == "steps")]
+        role: [column for name in names for column in step_columns(table, name, role in runs)]
         for role in _ROLES
         if (names := getattr(recipe, role))
     }

@@ -44,8 +44,8 @@ def infer_table(table: Table, given: Recipe) -> Recipe:
                 "Each session counts once: the column 'weight' was not named as such."
             )
     codes = [name for name in map(table.column, given.covariates) if _is_code(table, name)]
-    if given.steps:  # as the user put it, it is shorter than its columns
-        del roles["steps"]
+    if "steps" in roles:  # a run goes by its name, since the next export may have more columns
+        roles = {role: names for role, names in roles.items() if role not in ("steps", "time")}
     return recipe.with_options(**roles, categorical=[*given.categorical, *codes])
 
 
@@ -230,12 +230,14 @@ def _for_sessions(table: Table, given: Recipe, roles: Roles) -> Recipe:
                 f" give {in_words(choices, 'or')}.",
             )
         roles["steps"] = runs[stems[0]]
+        given = replace(given, steps=(f"{stems[0]}#",))
     recipe = replace(given, format=(SESSIONS,))
-    for run in map(runs.__getitem__, candidates("time", runs)[:1]):
+    for stem in candidates("time", runs)[:1]:
+        run = runs[stem]
         if len(run) == len(roles.get("steps", ())) and run != roles["steps"]:
             roles["time"] = run
             times = table.cells.select(pl.col(run).cast(pl.String)).unpivot()["value"].alias(run[0])
-            recipe = recipe.with_options(time_format=given.time_format or infer_time_format(times))
+            recipe = recipe.with_options(time=f"{stem}#", time_format=given.time_format or infer_time_format(times))
     ids = [name for name in table.cells.columns if plain_name(name) == "id"]
     _guess(table, roles, "session", (table.candidates("session") + ids)[:1])
     if is_session_table(table):
