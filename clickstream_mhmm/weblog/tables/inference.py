@@ -237,7 +237,9 @@ def _for_sessions(table: Table, given: Recipe, roles: Roles) -> Recipe:
         if len(run) == len(roles.get("steps", ())) and run != roles["steps"]:
             roles["time"] = run
             times = table.cells.select(pl.col(run).cast(pl.String)).unpivot()["value"].alias(run[0])
-            recipe = recipe.with_options(time=f"{stem}#", time_format=given.time_format or infer_time_format(times))
+            recipe = recipe.with_options(
+                time=f"{stem}#", time_format=given.time_format or infer_time_format(times)
+            )
     ids = [name for name in table.cells.columns if plain_name(name) == "id"]
     _guess(table, roles, "session", (table.candidates("session") + ids)[:1])
     if is_session_table(table):
