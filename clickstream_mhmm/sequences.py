@@ -225,10 +225,15 @@ class Sequences:
         return codes
 
     @cached_property
+    def observed_clicks(self) -> NDArray[np.int64]:
+        """(n,) clicks in each session that are not missing."""
+        unseen = np.searchsorted(self.offsets, np.flatnonzero(self.codes == MISSING), "right") - 1
+        return read_only(self.lengths - np.bincount(unseen, minlength=len(self)), np.int64)
+
+    @cached_property
     def n_observed(self) -> float:
         """Observed clicks, weighted: the N of the information criteria."""
-        unseen = np.searchsorted(self.offsets, np.flatnonzero(self.codes == MISSING), "right") - 1
-        return float((self.weights * self.lengths).sum() - self.weights[unseen].sum())
+        return float((self.weights * self.observed_clicks).sum())
 
     @cached_property
     def visitors(self) -> NDArray[np.int64] | None:

@@ -10,6 +10,7 @@ from ..support.words import listed
 
 # On Kass and Raftery's (1995) scale, a difference in BIC of 10 or more is very strong evidence.
 VERY_STRONG = 10.0
+HELD_OUT = "held-out"  # the default choice, which is by no formula
 
 
 class Criterion(NamedTuple):
@@ -33,18 +34,22 @@ CRITERIA = {
 
 
 def criterion_named(name: str) -> str:
-    known = {known.lower(): known for known in CRITERIA}
+    known = {known.lower(): known for known in (HELD_OUT, *CRITERIA)}
     if str(name).lower() not in known:
-        raise ValueError(f"There is no criterion {name!r}. Choose from {listed(CRITERIA)}.")
+        raise ValueError(f"There is no criterion {name!r}. Choose from {listed(known.values())}.")
     return known[name.lower()]
 
 
 def information_criteria(facts: pd.DataFrame) -> dict[str, pd.Series]:
-    """Every criterion, from a table with a row of ``Fit.facts()`` for each fit."""
+    """Every criterion, from a table with a row of ``Fit.facts()`` for each fit.
+
+    Survey weights are first brought to a mean of 1, since their scale says nothing.
+    """
+    scale = facts.get("weight_scale", 1)
     entropies = [facts.cluster_entropy, facts.state_entropy]
     return {
-        name: rule.price(facts.n_observed) * facts.df
-        + 2 * (sum(entropies[: rule.n_entropies]) - facts.log_likelihood)
+        name: rule.price(facts.n_observed / scale) * facts.df
+        + 2 * (sum(entropies[: rule.n_entropies]) - facts.log_likelihood) / scale
         for name, rule in CRITERIA.items()
     }
 

@@ -1,26 +1,61 @@
 """Sessions made ready for EM, and the way between the engine's flat vectors and models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..sequences import Array, Sequences, check_is_sequences
 from ..support.checks import check_choice
+from ..support.folds import Units
 from ..support.words import listed
 from .engine.batch_em import BatchEM
 from .engine.corpus import Corpus
 from .engine.kernels import em
 from .engine.observations import Family, stay_unit
 from .engine.packing import Packing, Structure
-from .engine.search import EMSettings, Leaderboard
+from .engine.search import AGREEMENT, EMSettings, Leaderboard
 from .mixture.checks import check_size
 from .mixture.covariates import Design, Names, estimable_basis
 from .mixture.model import MHMM, MMM, Mixture
 from .mixture.parameters import log_softmax
 
 _MAX_CELLS = 5_000_000  # parameters plus entries of the membership model's Hessian
+_FIRST_SAMPLE = 20_000  # clicks
+_LEAST_SESSIONS = 500  # that they come from
+_SAMPLE_RATIO = 8  # the most by which one sample exceeds the last
+
+
+class Sample(NamedTuple):
+    """Multiples of the sessions' weights, or ``None`` for all; and how much of each is kept."""
+
+    multiples: Array | None
+    fraction: float = 1.0
+
+
+def samples(sessions: Sequences, rng: np.random.Generator) -> list[Sample]:
+    """Ever larger samples on which a search can begin, and last of all the sessions themselves.
+
+    Where the sessions are few but long, a sample has only their beginnings.
+    """
+    smallest = _FIRST_SAMPLE / len(sessions.codes)
+    n = int(np.ceil(-np.log(smallest) / np.log(_SAMPLE_RATIO))) if smallest < 1 / 2 else 0
+    units = Units.of(sessions.weights)
+    found = []
+    for share in np.geomspace(smallest, 1, n, endpoint=False):
+        of_sessions = min(1, max(share, _LEAST_SESSIONS / len(sessions)))
+        weights = units.weights(rng.binomial(units.copies, of_sessions))
+        found.append(Sample(weights / sessions.weights.clip(1e-300), share / of_sessions))
+    return [*found, Sample(None)]
+
+
+def precision(df: int) -> float:
+    """The nats by which a maximised log-likelihood varies by chance: the deviation of χ²(df) / 2.
+
+    It is no use to optimise more closely than that (Bottou and Bousquet 2008).
+    """
+    return max(AGREEMENT, np.sqrt(df / 2))
 
 
 def check_sessions(sessions: Sequences) -> None:
@@ -51,7 +86,7 @@ class TrainingSet:
         sessions: Sequences,
         family: Family,
         covariates: Design | Names,
-        settings: EMSettings,
+        settings: EMSettings = EMSettings(),  # noqa: B008, as it cannot change
         every_step: bool = False,
         in_logarithms: bool = False,
     ) -> None:
@@ -61,7 +96,7 @@ class TrainingSet:
         self.sessions = sessions
         self.family = family
         self.settings = settings
-        self.every_step = every_step
+        self._others: dict[Family, TrainingSet] = {}
         pattern, rows = self.design.distinct(table)
         if unknown := self.design.unknown_levels(rows):
             raise ValueError(
@@ -75,9 +110,13 @@ class TrainingSet:
         self.corpus = Corpus(sessions, family, pattern, matrix, every_step, in_logarithms)
 
     def of_family(self, family: Family) -> "TrainingSet":
-        if family == self.family:
-            return self
-        return TrainingSet(self.sessions, family, self.design, self.settings)
+        """The same sessions made ready for another family, which is done only once."""
+        if family != self.family and family not in self._others:
+            self._others[family] = TrainingSet(self.sessions, family, self.design, self.settings)
+        return self._others.get(family, self)
+
+    def of_kind(self, hidden: bool, back: bool) -> "TrainingSet":
+        return self.of_family(replace(self.family, hidden=hidden, back=back))
 
     @cached_property
     def n_observed(self) -> float:
@@ -118,10 +157,10 @@ class TrainingSet:
             gamma = np.vstack([logits, np.zeros((self.basis.shape[1] - 1, model.n_clusters))])
         return batch.join(model.clusters_for(self.corpus), gamma.T.astype(float))
 
-    def model_at(self, batch: Packing, point: Array) -> Mixture:
-        """The reverse of ``point_of``."""
+    def model_at(self, batch: Packing, point: Array, multiples: Any = 1) -> Mixture:
+        """The reverse of ``point_of``; the cluster weights are a mean under these weights."""
         logits = self.basis @ batch.gamma(point).T
-        sessions = self.corpus.patterns.sessions
+        sessions = np.bincount(self.corpus.pattern, self.corpus.weights * multiples)
         weights = sessions @ np.exp(log_softmax(self.matrix @ logits)[0]) / sessions.sum()
         labels = {name: self.sessions.channels[name].symbols for name in self.family.channels}
         others: dict[str, Any] = {"symbols": self.sessions.symbols, "channel_symbols": labels}
@@ -134,7 +173,7 @@ class TrainingSet:
 
     def model_of(self, batch: BatchEM, board: Leaderboard, reorder: bool = True) -> Mixture:
         """The best start as a model: clusters by falling size, states by falling use."""
-        model = self.model_at(batch, board.vector(em.ACCEPTED))
+        model = self.model_at(batch, board.point)
         if not reorder:
             return model
         order = np.argsort(-model.cluster_weights, kind="stable").tolist()
@@ -154,6 +193,11 @@ class Estimate:
     def sessions(self) -> Sequences:
         return self.training.sessions
 
+    @property
+    def size(self) -> tuple[Family, Structure]:
+        """What a refit from scratch needs to know of the model."""
+        return self.model.family, tuple(sorted(self.model.structure))
+
     def in_engine(self) -> tuple[BatchEM, Array]:
         """EM for the model's structure, and the model as one of its points."""
         batch = BatchEM(self.training.corpus, self.model.structure, self.training.settings.prior)
@@ -163,4 +207,6 @@ class Estimate:
         """Whether the engine loses some of this model's likelihood."""
         batch, point = self.in_engine()
         found = batch.evaluate(point[None])[0].numbers[0, em.LOG_LIKELIHOOD]
-        return not np.isclose(found, self.model.score(self.sessions), 1e-11, 1e-9)
+        return not np.isclose(
+            found * batch.corpus.scale, self.model.score(self.sessions), 1e-11, 1e-9
+        )

@@ -8,6 +8,11 @@ from numpy.typing import NDArray
 _MOST_DRAWS = 10**9  # NumPy's limit for drawing without replacement
 
 
+def survey_scale(weights: NDArray[np.float64]) -> float:
+    """The mean of survey weights, whose scale says nothing; 1 for whole weights, which count."""
+    return float(weights[weights > 0].mean()) if (weights % 1).any() else 1.0
+
+
 class Units(NamedTuple):
     """The independent draws behind weighted rows.
 
@@ -35,6 +40,10 @@ class Units(NamedTuple):
     def weights(self, copies: NDArray[np.int64]) -> NDArray[np.float64]:
         """The rows' weights if the units were drawn so many times."""
         return copies[self.of_row] * self.row_weight
+
+    def resample(self, rng: np.random.Generator) -> NDArray[np.float64]:
+        """The rows' weights after as many draws as there are, with replacement."""
+        return self.weights(rng.multinomial(self.copies.sum(), self.copies / self.copies.sum()))
 
     def covariance_of_sums(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """(p, p) sampling covariance of the weighted sums of (n, p) values that sum to zero."""

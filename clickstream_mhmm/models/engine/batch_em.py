@@ -39,9 +39,10 @@ class Starts:
     origins: NDArray[Any]  # (n,) how each was made
 
     @classmethod
-    def at(cls, points: Array, origins: str | Sequence[str]) -> Starts:
+    def at(cls, points: Array, origins: str | Sequence[str], weightings: Any = 0) -> Starts:
         numbers = np.zeros((len(points), em.N_NUMBERS))
         numbers[:, [em.OBJECTIVE, em.LOG_LIKELIHOOD, em.ITERATIONS]] = -np.inf, -np.inf, -1
+        numbers[:, em.WEIGHTING] = weightings
         labels = np.empty(len(points), object)
         labels[:] = origins
         return cls(np.repeat(points[:, None], em.N_VECTORS, axis=1), numbers, labels)
@@ -60,6 +61,10 @@ class Starts:
     def objective(self) -> Array:
         return self.numbers[:, em.OBJECTIVE]
 
+    @property
+    def weightings(self) -> NDArray[np.int64]:
+        return self.numbers[:, em.WEIGHTING].astype(np.int64)
+
     def converged(self, accelerate: bool) -> NDArray[np.bool_]:
         return self.numbers[:, em.QUIET] >= (em.PATIENCE if accelerate else 1)
 
@@ -70,11 +75,8 @@ class Starts:
 class BatchEM(Packing):
     """EM for one structure on one corpus.
 
-    A start follows the ``WEIGHTING`` among its numbers, which picks a row of ``pseudocounts`` and
-    of ``shares``: (weightings, cases) multiples of the corpus's weights. By default there is one.
+    Each start follows one of the corpus's weightings, which its numbers name.
     """
-
-    shares = np.ones((1, 1))
 
     @cached_property
     def work_per_step(self) -> int:
@@ -106,16 +108,16 @@ class BatchEM(Packing):
             zeros(1),
             zeros(2, self.places.tables[-1]),
             zeros(self.n_probabilities),
-            zeros(self.shares.shape[1]),
+            zeros(corpus.shares.shape[1]),
             zeros(len(corpus.forest.case_weight) * with_scores, 2),
         )
         spare = max(self.size, (self.size - self.n_probabilities + 1) ** 2)
         lanes = np.resize(rows, WIDTH)
         vectors = zeros(em.N_VECTORS, self.size)
         numbers = starts.numbers[lanes].T.copy()
-        weightings = numbers[em.WEIGHTING].astype(int)
+        weightings = starts.weightings[lanes]
         work.pseudocounts[:] = self.pseudocounts[weightings].T
-        work.shares[:] = self.shares[weightings].T
+        work.shares[:] = corpus.shares[weightings].T
         vectors[:] = starts.vectors[lanes].transpose(1, 2, 0)
         scratch = zeros(2 + 2 * self.size + spare)
         em.advance(
@@ -153,15 +155,31 @@ class BatchEM(Packing):
                 bar.update(int(numbers[:, em.ITERATIONS].sum() - before))
         return starts
 
-    def evaluate(self, points: Array, with_entropy: bool = False) -> tuple[Starts, Buffers]:
+    def evaluate(
+        self, points: Array, with_entropy: bool = False, with_scores: bool = False
+    ) -> tuple[Starts, Buffers]:
         """One E-step at each of up to WIDTH points."""
         starts = Starts.at(points, "")
         starts.numbers[:, em.RUNNING] = 1
         options = em.RunOptions(1, 0, 0.0, False, with_entropy)
-        return starts, self.advance(starts, np.arange(len(points)), options)
+        return starts, self.advance(starts, np.arange(len(points)), options, with_scores)
+
+    def classify(self, starts: Starts) -> tuple[Array, NDArray[np.int16]]:
+        """(starts, n) each session's log-likelihood and likeliest cluster, under each start."""
+        scores = []
+        for first in range(0, len(starts), WIDTH):
+            points = starts.vectors[first : first + WIDTH, em.ACCEPTED]
+            scores.append(self.evaluate(points, with_scores=True)[1].scores[..., : len(points)])
+        log_likelihoods, clusters = np.concatenate(scores, axis=2).transpose(1, 2, 0)
+        cases = self.corpus.forest.session_case
+        return log_likelihoods[:, cases], clusters.astype(np.int16)[:, cases]
 
     def counts_at(self, point: Array) -> list[Cluster]:
-        return self.split(self.evaluate(point[None])[0].vectors[0, em.COUNTS] * self.is_count)
+        return self.counts_in(self.evaluate(point[None])[0].vectors[0])
+
+    def counts_in(self, vectors: Array) -> list[Cluster]:
+        """The expected counts among the vectors of one start."""
+        return self.split(vectors[em.COUNTS] * self.is_count)
 
     def entropy(self, point: Array) -> Entropy | None:
         """Both entropies from one E-step, or None if the likelihood is zero.
@@ -179,7 +197,8 @@ class BatchEM(Packing):
         joint = log_likelihood + _surprise(counts, chances) - self._entropy_of_back(work)
         cluster = max(0.0, float(work.cluster_entropy[0, 0])) if len(self.structure) > 1 else 0.0
         is_observed = max(self.structure) == 1 and not self.corpus.tokens.has_gaps
-        return Entropy(cluster, 0.0 if is_observed else max(0.0, float(joint - cluster)))
+        state = 0.0 if is_observed else max(0.0, float(joint - cluster))
+        return Entropy(cluster * self.corpus.scale, state * self.corpus.scale)
 
     def _entropy_of_back(self, work: Buffers) -> float:
         """The doubt whether a return came by the Back button, which is no part of the path."""

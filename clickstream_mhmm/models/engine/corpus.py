@@ -9,7 +9,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from ...sequences import Array, Sequences, read_only
+from ...sequences import Array, Sequences
+from ...support.folds import survey_scale
 from .kernels.logit import FLOOR, SparseDesign
 from .kernels.tree import Forest, build_forest
 from .observations import Family
@@ -53,7 +54,16 @@ class ModelCluster(NamedTuple):
 
 
 class Corpus:
-    """Sessions of positive weight, with ``matrix[pattern[i]]`` the design row of session ``i``."""
+    """Sessions of positive weight, with ``matrix[pattern[i]]`` the design row of session ``i``.
+
+    Attributes
+    ----------
+    weights, scale : the sessions' weights are ``weights × scale``. Survey weights have a mean of 1
+        here, so that a nat means the same whatever their scale.
+    weightings : (W, n) multiples of the weights, such as folds or resamples, which EM fits side by
+        side. By default there is one, of all ones.
+    pseudocounts : (W, parameter rows) what a prior adds to every state under each weighting.
+    """
 
     def __init__(
         self,
@@ -67,13 +77,18 @@ class Corpus:
         self.family = family
         self._offsets = sessions.offsets.copy()
         self._in_logarithms = in_logarithms
-        self._set_design(pattern, matrix, sessions.weights)
+        self.scale = survey_scale(sessions.weights)
+        self.weightings = self.shares = np.ones((1, 1))
+        self.pseudocounts = np.zeros((1, 1))
+        self._set_design(pattern, matrix, sessions.weights / self.scale)
         key = family, every_step, in_logarithms, hash(pattern.tobytes())
         index = _indexes.get(sessions)
         if index is None or index[0] != key:
             self.tokens = Tokens(sessions, family, every_step)
+            self._clicks = self.tokens.of_click
             index = _indexes[sessions] = key, self.tokens, self._forest()
         _, self.tokens, self.forest = index
+        self._clicks = self.tokens.of_click
 
     def _set_design(self, pattern: NDArray[np.int64], matrix: Array, weights: Array) -> None:
         rows, columns = np.nonzero(matrix)
@@ -93,19 +108,42 @@ class Corpus:
         )
 
     def _forest(self) -> Forest:
-        sessions = self.tokens.of_click, self._offsets, self.pattern, self.weights
+        sessions = self._clicks, self._offsets, self.pattern, self.weights
         # Every channel, exit or stay is one more small factor in a click's probability.
         every = max(1, _FACTORS_PER_RESCALING // (1 + len(self.tokens.extras)))
         return build_forest(*sessions, 1 if self._in_logarithms else every, self._in_logarithms)
 
-    def reweighted(self, weights: Array) -> Self:
-        """Other weights, most often of a sample. Parameters lie as before, so starts carry over."""
+    def part(self, multiples: Array | None, fraction: float = 1.0) -> Self:
+        """The sessions under multiples of their weights, each cut to a fraction of its length.
+
+        The parameters lie as before, so a start can be carried from one part to another.
+        """
+        if multiples is None:
+            return self
         other = copy(self)
+        if fraction < 1:
+            lengths = np.diff(self._offsets)
+            kept = np.ceil(lengths * fraction).astype(np.int64)
+            ends = np.repeat(self._offsets[:-1] + kept, lengths)
+            other._clicks = self._clicks[np.arange(len(ends)) < ends]
+            other._offsets = np.append(0, kept.cumsum())
+        weights = self.weights * multiples
         pattern = np.zeros_like(self.pattern)
-        vars(other).pop("without_outliers", None)
         used, pattern[weights > 0] = np.unique(self.pattern[weights > 0], return_inverse=True)
-        other._set_design(pattern, self.matrix[used], read_only(weights))
+        other._set_design(pattern, self.matrix[used], weights)
         other.forest = other._forest()
+        return other.under(self.weightings, self.pseudocounts)
+
+    def under(self, weightings: Array, pseudocounts: Array) -> Self:
+        """The same sessions under other ``weightings``, each with its ``pseudocounts``."""
+        other = copy(self)
+        vars(other).pop("without_outliers", None)
+        other.weightings = weightings
+        other.pseudocounts = pseudocounts
+        if weightings.size > 1:
+            cases = self.forest.session_case
+            totals = [np.bincount(cases, self.weights * row) for row in weightings]
+            other.shares = totals / np.bincount(cases, self.weights)
         return other
 
     @cached_property
@@ -115,7 +153,7 @@ class Corpus:
             lower, median, upper = np.quantile(self.matrix, [0.25, 0.5, 0.75], axis=0)
             is_far = (abs(self.matrix - median) > _FAR_OUT * (upper - lower).clip(1)).any(axis=1)
             if 0 < self.patterns.sessions[is_far].sum() < self.patterns.n_sessions:
-                return self.reweighted(self.weights * ~is_far[self.pattern])
+                return self.part(~is_far[self.pattern])
         return None
 
     def adopt(self, cluster: Cluster, source: Self) -> Cluster:

@@ -11,7 +11,6 @@ from ...sequences import Array
 from ...support.parallel import in_parallel
 from .batch_em import BatchEM, Starts
 from .corpus import Corpus
-from .kernels import em
 from .packing import Structure
 from .search import EMSettings, Job, Leaderboard
 
@@ -24,11 +23,12 @@ def _nested(small: Structure, large: Structure) -> bool:
 
 @dataclass(frozen=True)
 class _Job(Job):
-    """A visit within a grid, which may bring the fit of a nested structure."""
+    """The work on one structure of a grid. ``nested`` is a smaller structure, with its best fit."""
 
     nested: tuple[Structure, Array] | None = None
 
-    def visit(self) -> Leaderboard:
+    def race(self) -> Leaderboard:
+        """Race starts made from the neighbours' fits, and random ones the first time."""
         search = self.search()
         n_random = search.field // 4 if self.sources else search.field
         parts = [] if self.board else [search.random_starts(n_random)]
@@ -44,6 +44,7 @@ class _Job(Job):
         return self.search().polish(self.board)
 
     def overtake(self) -> Leaderboard:
+        """Start from the nested fit, so as to end at least as likely as it is."""
         assert self.nested
         search = self.search()
         structure, point = self.nested
@@ -97,9 +98,9 @@ class Grid:
         """Grow each structure from those below it, shrink it from those above, and converge."""
         self.bar.total = 2 * len(self.structures) + sum(map(bool, self.above.values()))
         for level in self.levels:
-            self._do(_Job.visit, [self._job(s, self.below[s]) for s in level])
+            self._do(_Job.race, [self._job(s, self.below[s]) for s in level])
         for level in reversed(self.levels):
-            self._do(_Job.visit, [self._job(s, self.above[s]) for s in level if self.above[s]])
+            self._do(_Job.race, [self._job(s, self.above[s]) for s in level if self.above[s]])
         self._do(_Job.polish, [self._job(s) for s in self.structures])
 
     def deepen(self, structures: Iterable[Structure]) -> None:
@@ -117,6 +118,6 @@ class Grid:
             for structure in level:
                 best = max(self.below[structure], key=likelihood, default=structure)
                 if likelihood(best) > likelihood(structure):
-                    nested = best, self.board[best].vector(em.ACCEPTED)
+                    nested = best, self.board[best].point
                     jobs.append(self._job(structure, [best], nested=nested))
             self._do(_Job.overtake, jobs, planned=False)

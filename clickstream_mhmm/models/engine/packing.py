@@ -67,13 +67,18 @@ class Packing:
         table = np.zeros(tokens.one)
         for part in tokens.pages, *tokens.extras[: -1 if tokens.stays.groups else None]:
             table[part.rows] = prior.emission - 1
-        cluster = Cluster(np.array(prior.initial - 1), np.array(prior.transition - 1), table)
+        moves = np.array([prior.initial, prior.transition]) - 1
         if not self.corpus.family.hidden:
-            steps = np.full(tokens.step_row.shape, cluster.transition)
-            steps[-1] = cluster.initial
+            steps = np.full(tokens.step_row.shape, moves[1])
+            steps[-1] = moves[0]
             table[tokens.pages.rows] = np.bincount(tokens.step_row.ravel(), steps.ravel())
-            cluster = Cluster(np.zeros(1), np.zeros(1), table)
-        return self.join([cluster] * len(self.structure))[None, : self.n_probabilities]
+            moves[:] = 0
+        tables = table + self.corpus.pseudocounts
+        vectors = [
+            self.join([Cluster(moves[0], moves[1], own)] * len(self.structure)) for own in tables
+        ]
+        shape = len(self.corpus.weightings), self.n_probabilities
+        return np.broadcast_to(np.array(vectors)[:, : self.n_probabilities], shape)
 
     @cached_property
     def places(self) -> em.ParameterMap:

@@ -1,22 +1,21 @@
 """The search for one structure's best fit.
 
-Few random starts reach the optimum, but most local optima are a move away from a better one. So a
-race of random starts gives a first fit, and races of rearranged fits go on until they stop paying.
+Few random starts reach the optimum, but most local optima are a move away from a better one, or
+hold one of its clusters. So the search keeps a pool of different optima, and races starts that
+rearrange one of them or combine two, until that stops paying (a memetic algorithm).
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from operator import call
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ...sequences import Array
-from ...support.parallel import in_parallel
 from .batch_em import BatchEM, Starts
 from .corpus import Cluster, Corpus
 from .kernels import em
@@ -25,41 +24,59 @@ from .kernels.logit import FLOOR
 from .moves import Mover
 from .packing import Prior, Structure
 
+MAX_ITER = 5000
+TOL = 1e-10
 AGREEMENT = 1.0  # nats from the best within which a start counts as having reached it
 
-_FIELD, _FIELD_CELLS = 4 * WIDTH, 4_000_000  # the most starts, and parameters, in a race
-_HEAT, _FINAL, _RACE_TOL = 12, 50, 1e-7  # iterations for all of a field, and for its best WIDTH
+_FIELD = 4 * WIDTH  # the most starts in a race
+_FIELD_CELLS = 4_000_000  # and the most parameters that they hold together
+_HEAT = 12  # iterations for every start of a race
+_FINAL = 50  # and for its better half
+_RACE_TOL = 1e-6
 _LAP = 10
-_LAPS_AHEAD = 5
 _LONGEST_RACE = 150
-_PATIENCE = 3
+_PATIENCE = 3  # rounds without progress that end the full search
 _MOST_ROUNDS = 25
-_PROGRESS = 0.1
+_SMOOTHING = 3.0  # counts that the first round adds to every cell
+_COOLING = 0.75  # by which that, and the radius of a niche, shrink in each round
 _OPENING = 0.03  # the share of flat probability in a start; EM is slow to leave a boundary
 
 
 @dataclass(frozen=True)
 class EMSettings:
-    max_iter: int
-    tol: float
+    max_iter: int = MAX_ITER
+    tol: float = TOL
     accelerate: bool = True
     prior: Prior = field(default_factory=Prior)
 
 
 @dataclass(frozen=True)
 class Leaderboard:
-    """The leading starts of a structure, best first, and a record of the ones that dropped out."""
+    """The leading starts of a structure, best first, and a record of the ones that dropped out.
+
+    ``is_final`` says that the full search made it.
+    """
 
     leaders: Starts
     dropped: tuple[Starts, ...] = ()
+    is_final: bool = False
 
     @classmethod
-    def among(cls, starts: Starts, dropped: tuple[Starts, ...] = ()) -> Leaderboard:
-        ranked = starts.ranked()
-        record = Starts(
-            ranked.vectors[WIDTH:, :0].copy(), ranked.numbers[WIDTH:], ranked.origins[WIDTH:]
-        )
-        return cls(ranked[:WIDTH], (*dropped, record))
+    def among(
+        cls, starts: Starts, dropped: tuple[Starts, ...] = (), n: int = WIDTH, alike: Any = None
+    ) -> Leaderboard:
+        """The best ``n`` starts of each weighting, and of those that are ``alike`` only the best.
+
+        ``alike`` is a boolean matrix of the starts against each other.
+        """
+        weightings = starts.weightings
+        rivals = weightings[:, None] == weightings
+        leads = np.zeros(len(starts), bool)
+        for i in np.argsort(-starts.objective, kind="stable"):
+            ahead = leads & rivals[i]
+            leads[i] = ahead.sum() < n and (alike is None or not alike[i, ahead].any())
+        record = Starts(starts.vectors[~leads, :0], starts.numbers[~leads], starts.origins[~leads])
+        return cls(starts[leads].ranked(), (*dropped, record))
 
     def __or__(self, other: Leaderboard | None) -> Leaderboard:
         if other is None:
@@ -69,6 +86,11 @@ class Leaderboard:
         )
 
     @property
+    def winners(self) -> Starts:
+        """The best start of each weighting, in their order."""
+        return self.leaders[np.unique(self.leaders.weightings, return_index=True)[1]]
+
+    @property
     def objective(self) -> float:
         return float(self.leaders.objective[0])
 
@@ -76,16 +98,14 @@ class Leaderboard:
     def log_likelihood(self) -> float:
         return float(self.leaders.numbers[0, em.LOG_LIKELIHOOD])
 
-    def without_best(self) -> Leaderboard:
-        return Leaderboard(self.leaders[1:], self.dropped)
-
-    def vector(self, which: int, rank: int = 0) -> Array:
-        return self.leaders.vectors[min(rank, len(self.leaders) - 1), which]
+    @property
+    def point(self) -> Array:
+        return self.leaders.vectors[0, em.ACCEPTED]
 
     def counts(self, batch: BatchEM, rank: int = 0) -> list[Cluster]:
-        return batch.split(self.vector(em.COUNTS, rank) * batch.is_count)
+        return batch.counts_in(self.leaders.vectors[rank])
 
-    def table(self, accelerate: bool) -> pd.DataFrame:
+    def table(self, accelerate: bool, scale: float) -> pd.DataFrame:
         """One row per start, best first."""
         parts = self.leaders, *self.dropped
         numbers = np.concatenate([part.numbers for part in parts])
@@ -93,7 +113,7 @@ class Leaderboard:
             {
                 "origin": np.concatenate([part.origins for part in parts]),
                 "iterations": numbers[:, em.ITERATIONS].astype(int),
-                "log_likelihood": numbers[:, em.LOG_LIKELIHOOD],
+                "log_likelihood": numbers[:, em.LOG_LIKELIHOOD] * scale,
                 "converged": np.concatenate([part.converged(accelerate) for part in parts]),
                 "agrees": numbers[:, em.OBJECTIVE] >= self.objective - AGREEMENT,
             }
@@ -121,7 +141,8 @@ class Search:
         self.bar = bar
         self.field = max(WIDTH // 2, min(_FIELD, _FIELD_CELLS // self.batch.size))
 
-    def _starts(self, proposals: Sequence[tuple[list[Cluster], str]]) -> Starts:
+    def _starts(self, proposals: Sequence[tuple[list[Cluster], str]], weightings: Any) -> Starts:
+        """Clusters of counts, each with the name of its origin, as starts of EM."""
         batch = self.batch
         flat = Cluster(np.ones(1), np.ones(1), batch.corpus.tokens.shares)
         everywhere = batch.normalised(batch.join([flat] * len(batch.structure))[None])
@@ -132,57 +153,71 @@ class Search:
         gamma = batch.gamma(points)
         gamma[:] = 0
         gamma[..., 0] = np.log(sizes / sizes.sum(axis=1, keepdims=True) + _OPENING)
+        origins = [origin for _, origin in proposals]
         if len(batch.structure) > 1 and (typical := batch.corpus.without_outliers):
             # One session with a wild covariate would pin its slope at zero, if it began in the
             # wrong cluster. So every other start first learns from the rest.
-            early = BatchEM(typical, batch.structure, batch.prior).run(
-                Starts.at(points[::2], ""), _HEAT, 0
-            )
+            early = Starts.at(points, origins, weightings)[::2]
+            BatchEM(typical, batch.structure, batch.prior).run(early, _HEAT, 0)
             points[::2] = early.vectors[:, em.ACCEPTED]
-        return Starts.at(points, [origin for _, origin in proposals])
+        return Starts.at(points, origins, weightings)
 
     def random_starts(self, n: int) -> Starts:
+        """So many for each weighting."""
         structure = self.batch.structure
-        draw = self.mover.random_cluster
-        proposals = [[draw(s, 1.0) for s in structure] for _ in range(n)]
+        weightings = np.arange(len(self.batch.corpus.weightings)).repeat(n)
+        proposals = [[self.mover.random_cluster(s, 1.0) for s in structure] for _ in weightings]
         if max(structure) == 1:
             # Chains that start far apart split long sessions at once, by chance, and for good.
-            for i in range(1, n, 2):
+            for i in range(1, len(proposals), 2):
                 proposals[i] = [self.mover.nearly_common_cluster() for _ in structure]
-        return self._starts([(clusters, "random") for clusters in proposals])
+        return self._starts([(clusters, "random") for clusters in proposals], weightings)
 
-    def moved_starts(self, sources: Sequence[list[Cluster]], n: int) -> Starts:
+    def moved_starts(self, sources: Sequence[list[Cluster]], n: int, weightings: Any = 0) -> Starts:
         """Rearrangements of other fits' expected counts, which take turns."""
         structure = self.batch.structure
-        propose = self.mover.propose
-        return self._starts([propose(sources[i % len(sources)], structure) for i in range(n)])
+        proposals = [self.mover.propose(sources[i % len(sources)], structure) for i in range(n)]
+        return self._starts(proposals, weightings)
 
-    def resumed_starts(self, sources: Sequence[list[Cluster]]) -> Starts:
+    def resumed_starts(self, sources: Sequence[list[Cluster]], weightings: Any = 0) -> Starts:
         """Fits of this structure to other sessions, or of a family beside this one."""
-        return self._starts([(clusters, "carried over") for clusters in sources])
+        return self._starts([(clusters, "carried over") for clusters in sources], weightings)
 
     def _run(self, starts: Starts, max_iter: int, tol: float) -> Starts:
         max_iter = min(max_iter, self.settings.max_iter)
         accelerate = self.settings.accelerate
         return self.batch.run(starts, max_iter, tol, accelerate, self.bar)
 
-    def race(self, starts: Starts) -> Leaderboard:
-        """Successive halving: a few iterations for all, and more for the best."""
-        tol = max(self.settings.tol, _RACE_TOL)
-        board = Leaderboard.among(self._run(starts, _HEAT, tol))
-        return Leaderboard.among(self._run(board.leaders, _FINAL, tol), board.dropped)
+    def race(self, starts: Starts, n_finalists: int = WIDTH, smoothing: float = 0.5) -> Leaderboard:
+        """Successive halving: a few iterations for all, and more for the best of each weighting.
 
-    def settle(self, starts: Starts, least_gain: float, needed: float = -np.inf) -> Leaderboard:
-        """A race that ends when the leader gains less than ``least_gain`` nats per iteration, or
-        gains too slowly to reach the objective that is ``needed``.
+        Without a prior, a probability soon falls to zero and locks sessions out of its cluster.
+        So the first iterations then add ``smoothing`` to every count.
+        """
+        batch = self.batch
+        tol = max(self.settings.tol, _RACE_TOL)
+        if not batch.pseudocounts.any():
+            batch = BatchEM(batch.corpus, batch.structure, Prior(*[1 + smoothing] * 3))
+        batch.run(starts, min(_HEAT, self.settings.max_iter), tol, bar=self.bar)
+        board = Leaderboard.among(starts, n=n_finalists)
+        if batch is not self.batch:
+            for part in board.leaders, *board.dropped:
+                part.objective[:] = part.numbers[:, em.LOG_LIKELIHOOD]
+        return Leaderboard.among(self._run(board.leaders, _FINAL, tol), board.dropped, n_finalists)
+
+    def settle(self, starts: Starts, precision: float, needed: float | None = None) -> Leaderboard:
+        """A race that ends once the leaders are within ``precision`` nats of their optima, or it
+        is clear whether the best will reach the objective that is ``needed``.
+
+        At its slowest, EM is c / t short of the optimum after t iterations. So what is still to
+        come is at most t times the present gain per iteration.
         """
         board = Leaderboard.among(self._run(starts, _HEAT, self.settings.tol))
-        for max_iter in range(_HEAT + _LAP, _LONGEST_RACE, _LAP):
-            before = board.objective
-            leaders = self._run(board.leaders, max_iter, self.settings.tol)
-            board = Leaderboard.among(leaders, board.dropped)
-            gain = board.objective - before
-            if gain < least_gain * _LAP or board.objective + _LAPS_AHEAD * gain < needed:
+        for t in range(_HEAT + _LAP, _LONGEST_RACE, _LAP):
+            before = board.winners.objective
+            board = Leaderboard.among(self._run(board.leaders, t, self.settings.tol), board.dropped)
+            to_come = (board.winners.objective - before).mean() * t / _LAP
+            if to_come < max(precision, 0 if needed is None else abs(board.objective - needed)):
                 break
         return board
 
@@ -193,49 +228,79 @@ class Search:
         )
 
     def polish(self, board: Leaderboard) -> Leaderboard:
-        return self.finish(board.leaders, board.dropped)
+        """Run the best few starts until they converge."""
+        best = Leaderboard.among(board.leaders, board.dropped)
+        return self.finish(best.leaders, best.dropped)
 
-    def _branch(self, structure: Structure | None = None) -> Search:
-        """A search with its own random stream, so that threads cannot change the result."""
-        rng = self.mover.rng.spawn(1)[0]
-        allowed = 1.0 if structure else self.allowed
-        structure = structure or self.batch.structure
-        return Search(self.batch.corpus, structure, self.settings, rng, allowed, self.bar)
+    def _offspring(self, pool: Leaderboard, weightings: NDArray[np.int64]) -> Starts:
+        """One new start for each of ``weightings``, from one or two of its own fits in the pool."""
+        rng = self.mover.rng
+        sources = []
+        for weighting in weightings:
+            ranks = np.flatnonzero(pool.leaders.weightings == weighting)
+            parents = np.sort(rng.choice(ranks, 2))[: rng.integers(1, 3)]
+            sources.append([c for rank in parents for c in pool.counts(self.batch, rank)])
+        return self.moved_starts(sources, len(sources), weightings)
 
-    def _rearrange(self, board: Leaderboard) -> Leaderboard:
-        return self.race(self.moved_starts([board.counts(self.batch)], self.field))
+    def _distances(self, starts: Starts) -> Array:
+        """(n, n) how differently the starts share out the clicks among their states.
 
-    def _detour(self, board: Leaderboard) -> Leaderboard:
-        """Fit one cluster more, then take one away: two easy choices in place of a hard one."""
-        structure = self.batch.structure
-        larger = self._branch((*structure, int(self.mover.rng.choice(structure))))
-        above = larger.race(larger.moved_starts([board.counts(self.batch)], WIDTH))
-        return self.race(
-            self.moved_starts([above.counts(larger.batch, i) for i in (0, 0, 1, 2)], self.field)
-        )
+        Σ count² / Σ count, over the states that emit a symbol, does not depend on their order.
+        """
+        traits = []
+        for clusters in map(self.batch.counts_in, starts.vectors):
+            counts = np.vstack([cluster.emission for cluster in clusters]) + 1e-9
+            traits.append((counts**2).sum(axis=0) / counts.sum(axis=0))
+        return np.array([abs(own - np.array(traits)).sum(axis=1) for own in traits])
 
-    def improve(self, board: Leaderboard | None = None) -> Leaderboard:
-        """The full search, from what has been found so far or from random starts."""
-        if self.batch.structure == (1,):
-            return self.polish(board) if board else self.finish(self.random_starts(1))
-        board = board or self.race(self.random_starts(2 * self.field))
-        idle = 0
-        for _ in range(_MOST_ROUNDS):
-            jobs = [
-                partial(self._branch()._rearrange, board),
-                partial(self._branch()._detour, board),
-            ]
-            first, second = in_parallel(call, jobs)
-            before = board.objective
-            board = board | first | second
-            idle = 0 if board.objective > before + _PROGRESS else idle + 1
-            if idle == _PATIENCE:
+    def evolve(
+        self, n: int, patience: int, progress: float, known: Leaderboard | None = None
+    ) -> Leaderboard:
+        """Under each weighting, race ``n`` new starts a round, and keep half as many in the pool.
+
+        Of starts that lie close together only the best is kept, so that one early leader cannot
+        fill the pool. That radius shrinks from round to round, and so does the smoothing.
+
+        A weighting is done when it has not gained ``progress`` nats for ``patience`` rounds, nor
+        in the later half of its rounds.
+        """
+        n_kept = max(2, n // 2)
+        pool = self.race(self.random_starts(max(n, WIDTH)), n_kept)
+        raced = known or Leaderboard(pool.leaders[:0])
+        radius = np.median(self._distances(pool.leaders))
+        best = np.full(len(pool.winners), -np.inf)
+        last_gain = np.zeros(len(best))
+        for age in range(_MOST_ROUNDS):
+            both = Starts.joined([pool.leaders, raced.leaders])
+            alike = self._distances(both) <= radius * _COOLING**age
+            pool = Leaderboard.among(both, pool.dropped + raced.dropped, n_kept, alike)
+            has_gained = pool.winners.objective > best + progress
+            if len(best) == 1 and has_gained.all():
+                # Otherwise a start that merely ran on would pass for progress in the next round.
+                ran_on = self._run(
+                    pool.leaders[:WIDTH], 4 * _FINAL, max(self.settings.tol, _RACE_TOL)
+                )
+                pool = Leaderboard(
+                    Starts.joined([ran_on, pool.leaders[WIDTH:]]).ranked(), pool.dropped
+                )
+            best[has_gained] = pool.winners.objective[has_gained]
+            last_gain[has_gained] = age
+            going_on = np.flatnonzero(age - last_gain < last_gain.clip(patience))
+            if not len(going_on):
                 break
-            if idle == 0:
-                # Otherwise a start that merely ran on would pass for progress.
-                leaders = self._run(board.leaders, 4 * _FINAL, max(self.settings.tol, _RACE_TOL))
-                board = Leaderboard.among(leaders, board.dropped)
-        return self.polish(board)
+            offspring = self._offspring(pool, going_on.repeat(n))
+            raced = self.race(offspring, n // 2, _SMOOTHING * _COOLING**age)
+        return pool
+
+    def improve(self, known: Leaderboard | None = None) -> Leaderboard:
+        """The full search, from random starts and from what has been found so far."""
+        if self.batch.structure == (1,):
+            board = known or Leaderboard(self.random_starts(1))
+        else:
+            # Chains have more optima than hidden models, and cost less.
+            n = self.field * (1 if self.batch.corpus.family.hidden else 2)
+            board = self.evolve(n, _PATIENCE, AGREEMENT, known)
+        return replace(self.polish(board), is_final=True)
 
     def embedded(self, smaller: BatchEM, point: Array) -> Starts:
         """The fit of a nested structure as a start with the same likelihood; both are sorted."""
@@ -260,7 +325,7 @@ class Search:
 
 @dataclass(frozen=True)
 class Job:
-    """One visit to one structure, with all that a distant worker needs for it."""
+    """All that a worker, perhaps on another machine, needs to fit one structure."""
 
     corpus: Corpus
     structure: Structure

@@ -27,9 +27,9 @@ class Candidate(NamedTuple):
         return self.hidden, self.n_clusters > 1
 
     @property
-    def cost(self) -> int:
-        """Roughly, the operations per click and iteration."""
-        return sum(s * s + 4 for s in self.structure)
+    def is_thesis_sized(self) -> bool:
+        """Within the thesis's largest candidate (section 4.3): 7 clusters of 6 hidden states."""
+        return not self.hidden or (self.n_clusters <= 7 and self.structure[-1] <= 6)
 
     def sized(self, structure: Iterable[int]) -> "Candidate":
         return self._replace(structure=tuple(sorted(structure)))
@@ -43,6 +43,8 @@ class Candidate(NamedTuple):
     def long_steps(self) -> list["Candidate"]:
         """About a third more clusters, and a third more states in each."""
         steps = [self.with_clusters(1 + self.n_clusters // 3)]
+        if self.n_clusters == 1 and not self.is_thesis_sized:
+            steps = []
         if self.hidden:
             steps.append(self.sized(size + 1 + size // 4 for size in self.structure))
         return steps

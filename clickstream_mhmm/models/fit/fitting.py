@@ -14,16 +14,13 @@ from ...support.words import listed
 from ..engine.batch_em import Starts
 from ..engine.observations import Family
 from ..engine.packing import Prior, Structure
-from ..engine.search import EMSettings, Search
+from ..engine.search import MAX_ITER, TOL, EMSettings, Search
 from ..mixture.covariates import Design, Names
 from ..mixture.model import MHMM, MMM, Mixture, refuse_impossible
 from ..training import Estimate, TrainingSet, family_for
 from .results import Fit
 
 Concentration: TypeAlias = float | Mapping[str, float] | None
-
-MAX_ITER = 5000
-TOL = 1e-10
 
 
 class ConvergenceWarning(UserWarning):

@@ -1,55 +1,44 @@
 """A search over every family of models, which steps from the best so far to its neighbours.
 
-Four *tracks* are followed: one chain, one hidden Markov model, and a mixture of each. The Back
-button is a step like any other. On large data the walk starts on a sample, and goes on over larger
-ones with the tracks that may still win. Nothing here changes how fitted candidates are judged.
+Four *tracks* are followed: one chain, one hidden Markov model, and a mixture of each. Each takes
+long steps while they pay, and then short ones (a pattern search). The Back button is a step like
+any other. On large data the walk starts on a sample, and goes on over larger ones with the tracks
+that may still win. Nothing here changes how fitted candidates are judged.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...sequences import Array
-from ...support.folds import Units
 from ...support.parallel import in_parallel
 from ..criteria import CRITERIA, VERY_STRONG
 from ..engine.batch_em import BatchEM, Starts
 from ..engine.corpus import Cluster, Corpus
-from ..engine.kernels import em
 from ..engine.kernels.lanes import WIDTH
-from ..engine.search import Job, Leaderboard
+from ..engine.search import AGREEMENT, Job, Leaderboard
 from ..mixture.checks import MAX_STATES
-from ..training import TrainingSet
+from ..training import Sample, TrainingSet, precision, samples
 from .candidates import Candidate, Track
 from .results import Fit
 
 MAX_CLUSTERS = 50
-# On large real data AIC3 never stops. It is followed this far, or this far past the choice.
-_AIC3_UP_TO = 8
-_AIC3_BEYOND = 3
+STEPS_AHEAD = 3  # a track is dropped if so many steps like its last would not make it the best
 
-_ONE_HMM: Track = True, False
-_FIRST_SAMPLE, _LEAST_SESSIONS = 20_000, 500  # clicks, and the sessions that they must come from
-_SAMPLE_RATIO = 8  # the most by which one sample exceeds the last
-_SETTLED = 5e-4  # of the penalty: a smaller gain per iteration ends a visit
-_STEPS_AHEAD = 3  # a track is dropped if so many steps like its last would not make it the best
-_FINE_COST = 130  # a model of higher Candidate.cost takes only long steps
-_TRAILING_COST = 1000  # of all the visits that a track may make on one sample while it is behind
+Step: TypeAlias = tuple[Candidate, Candidate]  # a source that has been fitted, and a target
 
 
 @dataclass(frozen=True)
 class _Job(Job):
-    """A visit to a candidate, with the effort that it deserves."""
+    """The fitting of one candidate from its neighbours. Small data can afford more starts."""
 
     is_small: bool
-    least_gain: float
-    needed: float
+    precision: float
+    needed: float | None
 
-    def visit(self) -> Leaderboard:
+    def race(self) -> Leaderboard:
         search = self.search()
         if self.structure == (1,):
             return search.improve(self.board)
@@ -59,13 +48,11 @@ class _Job(Job):
         parts.append(search.moved_starts(self.sources, n_moved))
         if self.is_small and not self.board:
             parts.append(search.random_starts(min(WIDTH, search.field)))
-        return search.settle(Starts.joined(parts), self.least_gain, self.needed) | self.board
+        return search.settle(Starts.joined(parts), self.precision, self.needed) | self.board
 
     def converge(self) -> Leaderboard:
         assert self.board
-        if self.is_small and Candidate(True, False, self.structure).cost <= _FINE_COST:
-            return self.search().improve(self.board)
-        return self.search().finish(self.board.leaders[:1]) | self.board.without_best()
+        return (self.search().improve if self.is_small else self.search().polish)(self.board)
 
 
 class Growth:
@@ -96,40 +83,34 @@ class Growth:
         self.sessions = training.sessions
         self.settings = training.settings
         self.trainings = {
-            (hidden, back): training.of_family(replace(training.family, hidden=hidden, back=back))
+            (hidden, back): training.of_kind(hidden, back)
             for hidden, back in product((False, True), repeat=2)
         }
         self.corpora: dict[tuple[bool, bool], Corpus] = {}
         self.boards: dict[Candidate, Leaderboard] = {}
         self.misfit: dict[Candidate, float] = {}  # the criterion, less the price of parameters
+        self._grown: set[Track] = set()  # by a long step, on the sample in hand
+        self._fits: dict[Candidate, Fit] = {}
         # Of the sample in hand: its N, whether it is the first, and whether it is all the data.
         self.n_observed = 0.0
         self.is_small = True
         self.is_whole = False
 
-    def run(self) -> list[Fit]:
-        """The candidates that were fitted to all sessions."""
-        for number, weights in enumerate(self._samples()):
+    def run(self) -> None:
+        """Walk over each sample in turn, and last over all sessions."""
+        for number, sample in enumerate(samples(self.sessions, self.rng)):
             self.is_small = number == 0
-            self.is_whole = weights is None
-            self._walk(self._move_to(weights))
-        self._conclude()
-        fits = []
-        for candidate, board in sorted(self.boards.items()):
-            training = self.trainings[candidate.kind]
-            fits.append(Fit(training.model_of(self._batch(candidate), board), training, board))
-        return fits
+            self.is_whole = sample.multiples is None
+            self._move_to(sample)
 
-    def _samples(self) -> Iterator[Array | None]:
-        """The weights of ever larger samples, and then ``None`` for all sessions."""
-        sessions = self.sessions
-        smallest = max(_FIRST_SAMPLE / len(sessions.codes), _LEAST_SESSIONS / len(sessions))
-        if smallest < 1 / 2:
-            units = Units.of(sessions.weights)
-            n = int(np.ceil(-np.log(smallest) / np.log(_SAMPLE_RATIO)))
-            for share in np.geomspace(smallest, 1, n + 1)[:-1]:
-                yield units.weights(self.rng.binomial(units.copies, share))
-        yield None
+    def fits(self) -> dict[Candidate, Fit]:
+        """The candidates that were fitted to all sessions."""
+        for candidate, board in self.boards.items():
+            if candidate not in self._fits or self._fits[candidate].board is not board:
+                training = self.trainings[candidate.kind]
+                model = training.model_of(self._batch(candidate), board)
+                self._fits[candidate] = Fit(model, training, board)
+        return dict(sorted(self._fits.items()))
 
     def _batch(self, candidate: Candidate) -> BatchEM:
         return BatchEM(self.corpora[candidate.kind], candidate.structure, self.settings.prior)
@@ -143,17 +124,11 @@ class Growth:
     def _value(self, candidate: Candidate) -> float:
         return self.misfit[candidate] + self._penalty(candidate)
 
-    def _aic3(self, candidate: Candidate) -> float:
-        return 3 * self._df(candidate) - 2 * self.boards[candidate].log_likelihood
-
-    def _leaders(
-        self, group: Callable[[Candidate], Any], value: Callable[[Candidate], float] | None = None
-    ) -> dict[Any, Candidate]:
+    def _leaders(self, group: Callable[[Candidate], Any]) -> dict[Any, Candidate]:
         """The best candidate of each group."""
-        worst_first = sorted(self.boards, key=value or self._value, reverse=True)
-        return {group(candidate): candidate for candidate in worst_first}
+        return {group(c): c for c in sorted(self.boards, key=self._value, reverse=True)}
 
-    def _is_allowed(self, candidate: Candidate) -> bool:
+    def is_allowed(self, candidate: Candidate) -> bool:
         states = candidate.structure
         return (
             len(states) <= self.max_clusters
@@ -168,7 +143,7 @@ class Growth:
 
     def _do(
         self,
-        step: Callable[[_Job], Leaderboard],
+        work: Callable[[_Job], Leaderboard],
         sources: dict[Candidate, list[list[Cluster]]],
         values_to_beat: dict[Candidate, float],
     ) -> None:
@@ -176,117 +151,140 @@ class Growth:
         order = sorted(sources, key=lambda c: (-self._batch(c).work_per_step, c))
         jobs = []
         for c in order:
-            needed = (self._penalty(c) - values_to_beat.get(c, np.inf)) / 2
+            needed = (self._penalty(c) - values_to_beat[c]) / 2 if c in values_to_beat else None
             given = self.corpora[c.kind], c.structure, self.settings, self.rng.spawn(1)[0]
-            is_all_there_is = self.is_small and self.is_whole
-            least_gain = _SETTLED * (self._df(c) if is_all_there_is else self._penalty(c))
-            effort = self.is_small, least_gain, needed
-            jobs.append(_Job(*given, self.boards.get(c), sources[c], *effort))
-        for c, board in zip(order, in_parallel(step, jobs, self.executor, self.bar), strict=True):
+            # A fit that has nothing to beat only needs to be within its error of estimation.
+            effort = self._df(c) / 2 if needed is None else precision(self._df(c)), needed
+            if self.is_small and self.is_whole:
+                effort = AGREEMENT, None
+            jobs.append(_Job(*given, self.boards.get(c), sources[c], self.is_small, *effort))
+        for c, board in zip(order, in_parallel(work, jobs, self.executor, self.bar), strict=True):
             self.boards[c] = board
             self.misfit[c] = -2 * board.log_likelihood
             if n := CRITERIA[self.criterion].n_entropies:
-                entropy = self._batch(c).entropy(board.vector(em.ACCEPTED)) or (np.inf,)
-                self.misfit[c] += 2 * sum(entropy[:n])
+                entropy = self._batch(c).entropy(board.point) or (np.inf,)
+                self.misfit[c] += 2 * sum(entropy[:n]) / self.corpora[c.kind].scale
 
-    def _move_to(self, weights: Array | None) -> dict[Track, float]:
-        """Refit the leaders to another sample; returns the most that each track may yet gain."""
+    def take(self, steps: Iterable[Step], must_win: bool = False) -> None:
+        """Fit each target from its sources. If it ``must_win``, stop once it is clear whether."""
+        sources: dict[Candidate, list[list[Cluster]]] = {}
+        to_beat = {}
+        for source, target in steps:
+            sources.setdefault(target, []).append(self._counts(source, target))
+            to_beat[target] = self._value(source)
+        self._do(_Job.race, sources, to_beat if must_win else {})
+
+    def _move_to(self, sample: Sample) -> None:
+        """Refit the leaders to another sample, and walk on from them.
+
+        Chains go first, as they are cheap and show the hidden models what they have to beat.
+        """
         carried = set(self._leaders(lambda c: c.track).values())
         sources = {c: [self._counts(c, c)] for c in carried}
         sources |= {Candidate(*kind, (1,)): [] for kind in self.trainings}
         last_size = self.n_observed
         whole = self.trainings[False, False]
         for kind, training in self.trainings.items():
-            corpus = training.corpus
-            self.corpora[kind] = corpus if weights is None else corpus.reweighted(weights)
+            self.corpora[kind] = training.corpus.part(*sample)
         share = self.corpora[False, False].n_clicks / whole.corpus.n_clicks
         self.boards = {}
-        self.n_observed = share * whole.n_observed
-        self._do(_Job.visit, sources, {})
+        self._grown = set()
+        self.n_observed = share * whole.n_observed / whole.corpus.scale
         # A track stopped where a parameter gained about its price, and gains grow with the data.
-        return {c.track: (self.n_observed / last_size - 1) * self._penalty(c) for c in carried}
+        prospects = {c.track: (self.n_observed / last_size - 1) * self._penalty(c) for c in carried}
+        taken: set[Step] = set()
+        for hidden in False, True:
+            own = {c: counts for c, counts in sources.items() if c.hidden == hidden}
+            to_beat = dict.fromkeys(own, min(map(self._value, self.boards))) if hidden else {}
+            self._do(_Job.race, own, to_beat)
+            self._walk(prospects, taken)
 
-    def _walk(self, prospects: dict[Track, float]) -> None:
-        """Step until no track has a step left; chains go first, as they are cheap to fit."""
-        taken: set[tuple[Candidate, Candidate]] = set()
-        spent: Counter[Track] = Counter()
-        while steps := sorted(set(self._steps(prospects)) - taken):
-            steps = [step for step in steps if step[0].hidden == steps[0][0].hidden]
+    def _walk(self, prospects: dict[Track, float], taken: set[Step]) -> None:
+        """Step until no track has a step left. ``prospects`` is the most that each may yet gain."""
+        while steps := sorted(self._steps(prospects, taken)):
             taken.update(steps)
             before = {t: self._value(c) for t, c in self._leaders(lambda c: c.track).items()}
-            sources: dict[Candidate, list[list[Cluster]]] = {}
-            # However large the best model is, its rivals may be as large.
-            to_beat = {}
-            allowance = max(_TRAILING_COST, 2 * min(self.boards, key=self._value).cost)
-            for source, target in steps:
-                is_new = target not in self.boards or target.n_clusters != source.n_clusters
-                if is_new and self._is_allowed(target):
-                    is_behind = before[source.track] > min(before.values()) + VERY_STRONG
-                    spent[source.track] += target.cost if is_behind and not self.is_small else 0
-                    if not is_behind or spent[source.track] <= allowance:
-                        sources.setdefault(target, []).append(self._counts(source, target))
-                        to_beat[target] = self._value(source)
-            self._do(_Job.visit, sources, {} if self.is_small and self.is_whole else to_beat)
+            self.take(steps, must_win=True)
             leaders = self._leaders(lambda c: c.track)
-            for track in {source.track for source, _ in steps}:
-                gain = before[track] - self._value(leaders[track])
-                if not self.is_small:
-                    prospects[track] = _STEPS_AHEAD * gain
+            self._grown |= {
+                s.track for s, t in steps if t == leaders[t.track] and t in s.long_steps()
+            }
+            for track in {source.track for source, _ in steps if not self.is_small}:
+                prospects[track] = STEPS_AHEAD * (before[track] - self._value(leaders[track]))
 
-    def _steps(self, prospects: dict[Track, float]) -> Iterator[tuple[Candidate, Candidate]]:
-        """Each (source, target) that is worth a visit, whether or not it has had one."""
+    def _has_settled(self, leader: Candidate) -> bool:
+        """Whether a model's exact size is worth finding.
+
+        It is not for a mixture with more states than anyone reads, nor on a sample that has just
+        made the model grow, as the next one will again.
+        """
+        if leader.n_clusters > 1 and not leader.is_thesis_sized:
+            return False
+        return self.is_small or self.is_whole or leader.track not in self._grown
+
+    def _steps(self, prospects: dict[Track, float], taken: set[Step]) -> set[Step]:
+        """The steps that are worth taking next."""
+
+        def open_steps(source: Candidate, targets: Iterable[Candidate]) -> set[Step]:
+            # Another number of clusters is worth a second try, from another source.
+            new = (t for t in targets if t not in self.boards or t.n_clusters != source.n_clusters)
+            return {(source, target) for target in new if self.is_allowed(target)} - taken
+
+        steps: set[Step] = set()
         best = min(self.boards, key=self._value)
         least = min(self._value(best), self.to_beat if self.is_whole else np.inf)
         for track, leader in self._leaders(lambda c: c.track).items():
-            behind = self._value(leader) - least
-            if behind > prospects.get(track, np.inf) + VERY_STRONG:
-                # Groups are reported by their lead over this rival, so it grows while that pays.
-                if self.is_whole and best.n_clusters > 1 and track == _ONE_HMM:
-                    yield from ((leader, c) for c in leader.long_steps() if c.n_clusters == 1)
-                continue
-            targets = leader.long_steps()
-            is_close = behind < VERY_STRONG
-            is_cheap = leader.cost <= _FINE_COST or (self.is_small and self.is_whole and not behind)
-            if not leader.hidden or (is_cheap and (self.is_small or is_close)):
-                targets += [leader.toggled(), *leader.state_steps(), *leader.cluster_steps()]
-            elif is_cheap and leader.n_clusters == 1:
-                targets += leader.state_steps()
-            yield from ((leader, target) for target in targets)
-        if not self.is_whole or (best.hidden and best.cost > _FINE_COST):
-            return
+            behind = self._value(leader) - least - VERY_STRONG
+            price = max(map(self._penalty, leader.long_steps())) - self._penalty(leader)
+            long_steps = open_steps(leader, leader.long_steps())
+            if behind > 0 or not self.is_whole:
+                # Real data feed a hidden mixture without end, so only a winner may grow large.
+                long_steps = {
+                    (s, t) for s, t in long_steps if t.is_thesis_sized or t.n_clusters == 1
+                }
+            if long_steps and behind < prospects.get(track, np.inf):
+                steps |= long_steps
+            elif self._has_settled(leader) and behind < self.is_small * price:
+                # Short steps lie within a long one, so they save no more than its price. Larger
+                # samples leave them to the tracks in the lead.
+                steps |= open_steps(leader, [leader.toggled(), *leader.state_steps()])
+                steps |= open_steps(leader, leader.cluster_steps() * leader.is_thesis_sized)
+        if steps or not self.is_whole:
+            return steps
         # The sizes beside the best get their own best states, and one more size is always tried.
         of_size = self._leaders(lambda c: (c.hidden, c.n_clusters))
         for n in best.n_clusters - 1, best.n_clusters + 1:
-            if beside := of_size.get((best.hidden, n)):
-                yield from ((beside, c) for c in [*beside.state_steps(), beside.with_clusters(1)])
-        if best.hidden and self.is_small:
+            if (
+                self.is_small
+                and (beside := of_size.get((best.hidden, n)))
+                and self._has_settled(beside)
+            ):
+                steps |= open_steps(beside, [*beside.state_steps(), beside.with_clusters(1)])
+        if best.hidden and self.is_small and best.is_thesis_sized:
             # Any hidden mixture is one model whose clusters never meet. Perhaps they do.
-            yield best, best.sized([sum(best.structure)])
+            steps |= open_steps(best, [best.sized([sum(best.structure)])])
+        return steps
 
-    def _conclude(self) -> None:
-        """Converge the contenders, which may move the lead; then see how far AIC3 would go."""
+    def reach(self, hidden: bool, n_clusters: int) -> None:
+        """Step to so many clusters, however badly they do, and on to their best states."""
+        while True:
+            of_family = (c for c in self.boards if c.hidden == hidden)
+            nearest = min(of_family, key=lambda c: (abs(c.n_clusters - n_clusters), self._value(c)))
+            targets = [nearest.toggled(), *nearest.state_steps()]
+            if nearest.n_clusters != n_clusters:
+                targets = [nearest.sized(np.resize(nearest.structure, n_clusters).tolist())]
+            steps = [(nearest, t) for t in targets if t not in self.boards and self.is_allowed(t)]
+            if not steps:
+                return
+            self.take(steps)
+
+    def converge(self) -> None:
+        """Converge the candidates that are close to the best, which may move the lead."""
         done: set[Candidate] = set()
         while True:
-            ranked = sorted(self.boards, key=self._value)
-            best = ranked[0]
-            close = self._value(ranked[0]) + VERY_STRONG
-            contenders = {c for c in ranked if self._value(c) < close} - done
-            if contenders:
-                self._do(_Job.converge, {c: [] for c in contenders}, {})
-                done |= contenders
-            elif not self._follow_aic3(best):
+            close = min(map(self._value, self.boards)) + VERY_STRONG
+            contenders = {c for c in self.boards if self._value(c) < close} - done
+            if not contenders:
                 return
-
-    def _follow_aic3(self, best: Candidate) -> bool:
-        """One step from the models that AIC3 prefers; false if there is none to take."""
-        sources = {}
-        for leader in self._leaders(lambda c: c.hidden, self._aic3).values():
-            if self.is_small or leader.hidden == best.hidden:
-                is_cheap = self.is_small and leader.cost <= _FINE_COST
-                targets = leader.state_steps() if is_cheap else []
-                if leader.n_clusters < max(_AIC3_UP_TO, best.n_clusters + _AIC3_BEYOND):
-                    targets.append(leader.with_clusters(1))
-                for target in filter(self._is_allowed, set(targets) - self.boards.keys()):
-                    sources[target] = [self._counts(leader, target)]
-        self._do(_Job.visit, sources, {})
-        return bool(sources)
+            self._do(_Job.converge, {c: [] for c in contenders}, {})
+            done |= contenders

@@ -1,20 +1,23 @@
 """What a fit returns: the model, and everything that a researcher reports about it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...sequences import Symbol
+from ...support.parallel import progress_bar
 from ...support.summary import Summarised, Summary
 from ..criteria import CRITERIA, information_criteria
 from ..engine.batch_em import Entropy
 from ..engine.kernels import em
-from ..engine.search import Leaderboard
+from ..engine.packing import Structure
+from ..engine.search import Leaderboard, Search
 from ..uncertainty.bootstrapping import bootstrap
 from ..uncertainty.membership import MembershipTables
 from ..uncertainty.standard_errors import TooManyParameters
@@ -48,7 +51,7 @@ class Fit(MembershipTables, Summarised):
     @property
     def log_likelihood(self) -> float:
         """Of ``model`` itself, and without any prior."""
-        return self.board.log_likelihood
+        return self.board.log_likelihood * self.training.corpus.scale
 
     @property
     def n_iter(self) -> int:
@@ -66,7 +69,7 @@ class Fit(MembershipTables, Summarised):
     @property
     def starts(self) -> pd.DataFrame:
         """Every start, best first. One ``agrees`` if it came within 1 nat of the best."""
-        return self.board.table(self.training.settings.accelerate)
+        return self.board.table(self.training.settings.accelerate, self.training.corpus.scale)
 
     @cached_property
     def entropy(self) -> Entropy:
@@ -79,6 +82,17 @@ class Fit(MembershipTables, Summarised):
         values = pd.DataFrame(information_criteria(pd.DataFrame([self.facts()])))
         return values.iloc[0].rename("value").rename_axis("criterion")
 
+    @property
+    def bic(self) -> float:
+        """Without the entropies, which ``criteria`` computes."""
+        n = self.n_observed / self.training.corpus.scale
+        return np.log(n) * self.df - 2 * self.board.log_likelihood
+
+    @property
+    def key(self) -> tuple[str, Structure | int]:
+        """The family's name, with the hidden states in order or the number of chains."""
+        return self.model.family.name, self.size[1] if self.model.hidden else self.model.n_clusters
+
     def facts(self) -> dict[str, Any]:
         """The plain numbers from which every criterion can be computed again."""
         return {
@@ -88,6 +102,7 @@ class Fit(MembershipTables, Summarised):
             "log_likelihood": self.log_likelihood,
             "df": self.df,
             "n_observed": self.n_observed,
+            "weight_scale": self.training.corpus.scale,
             "cluster_entropy": self.entropy.cluster,
             "state_entropy": self.entropy.state,
             "converged": self.converged,
@@ -119,14 +134,12 @@ class Fit(MembershipTables, Summarised):
         return pd.DataFrame(table, clusters.rename("assigned"), clusters)
 
     def _summary(self) -> Summary:
-        starts = self.starts
         ending = "Converged" if self.converged else "NOT converged"
         lines = (
             f"{self.model!r} fitted to {len(self.sessions):,} sessions",
             f"Log-likelihood {self.log_likelihood:,.2f}; df = {self.df}; "
             f"N = {self.n_observed:,.10g}",
-            f"{ending} after {self.n_iter} iterations; {starts.agrees.sum()} of {len(starts)} "
-            "starts came within 1 nat of the best",
+            f"{ending} after {self.n_iter} iterations; the best of {len(self.starts)} starts",
         )
         return Summary(lines, {"Cluster sizes": self.cluster_sizes})
 
@@ -155,3 +168,34 @@ class Fit(MembershipTables, Summarised):
             f"Fit({self.model!r}, log_likelihood={self.log_likelihood:.3f}, df={self.df}, "
             f"converged={self.converged})"
         )
+
+
+class Fits(dict[Any, Fit]):
+    """The candidates of a search. One that is looked up by its key first gets the full search.
+
+    A search leaves most candidates as drafts, good enough to rank. ``values()`` gives them so.
+    """
+
+    def __init__(self, fits: Mapping[Any, Fit], seed: int = 0, progress: bool = True) -> None:
+        super().__init__(fits)
+        self.seed = seed
+        self.progress = progress
+
+    def draft(self, key: Hashable) -> Fit:
+        return super().__getitem__(key)
+
+    def finish(self, key: Hashable) -> Fit:
+        fit = self.draft(key)
+        if not fit.board.is_final:
+            training = fit.training
+            rng = np.random.default_rng(self.seed)
+            with progress_bar("Fitting", None, self.progress, "iterations") as bar:
+                search = Search(training.corpus, fit.size[1], training.settings, rng, bar=bar)
+                board = search.improve(fit.board)
+            self[key] = Fit(training.model_of(search.batch, board), training, board)
+        return self.draft(key)
+
+    def __getitem__(self, key: Any) -> Fit:
+        """The states of a grid's candidate may come in any order."""
+        is_states = isinstance(key, Iterable) and all(isinstance(n, Integral) for n in key)
+        return self.finish(tuple(sorted(key)) if is_states else key)

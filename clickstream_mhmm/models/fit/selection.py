@@ -9,31 +9,25 @@ from typing import Any
 import numpy as np
 
 from ...sequences import Sequences
-from ...support.checks import check_whole, whole_numbers
+from ...support.checks import check_choice, check_whole, whole_numbers
 from ...support.parallel import progress_bar
-from ..criteria import CRITERIA, criterion_named
+from ..criteria import CRITERIA, HELD_OUT, criterion_named
 from ..engine.grid import Grid
 from ..engine.packing import Structure
 from ..mixture.checks import MAX_STATES, check_size
 from ..mixture.covariates import Names
+from ..refitting import Refits
 from ..training import TrainingSet, family_for
+from .challenge import challenge
+from .finalists import Assessment, Finalists
 from .fitting import MAX_ITER, Concentration, checked_settings
 from .growth import MAX_CLUSTERS, Growth
-from .results import Fit
+from .results import Fit, Fits
 from .verdict import Selection
 
-DEFAULT_CRITERION = "BIC"
+DEFAULT_CRITERION = HELD_OUT
 MAX_CANDIDATES = 1000
 GRID_TOL = 1e-8
-
-
-class _Fits(dict[Any, Fit]):
-    """Fits by their numbers of states, in any order; for Markov chains, by number of clusters."""
-
-    def __missing__(self, key: Any) -> Fit:
-        if isinstance(key, Iterable) and tuple(sorted(key)) in self:
-            return self[tuple(sorted(key))]
-        raise KeyError(f"{key!r} is not among the candidates.")
 
 
 def _contenders(selection: Selection) -> set[int]:
@@ -52,6 +46,7 @@ def _search_grid(
     progress: bool,
 ) -> Selection:
     criterion = criterion_named(criterion)
+    check_choice("The criterion of a grid", criterion, CRITERIA)
     training.check(structures[-1])
     rng = np.random.default_rng(random_state)
     deepened = set[Structure]()
@@ -64,7 +59,7 @@ def _search_grid(
             for s, board in grid.board.items():
                 if s not in fits or fits[s].board is not board:
                     fits[s] = Fit(training.model_of(grid.batches[s], board), training, board)
-            named = _Fits({_size(fits[s]): fits[s] for s in structures})
+            named = Fits({fits[s].key[1]: fits[s] for s in structures}, progress=progress)
             selection = Selection(named, criterion)
             waiting = sorted({structures[i] for i in _contenders(selection)} - deepened)
             if not waiting:
@@ -74,7 +69,9 @@ def _search_grid(
         bar.total = None
         to_beat = selection.table[criterion].min()
         rivals = Growth(training, criterion, rng, executor, bar, max_clusters=1, to_beat=to_beat)
-        return replace(selection, rival_fits=tuple(rivals.run()))
+        rivals.run()
+        rivals.converge()
+        return replace(selection, rival_fits=Fits({f.key: f for f in rivals.fits().values()}))
 
 
 def select_model(
@@ -85,6 +82,8 @@ def select_model(
     stays: bool = False,
     exits: bool = False,
     criterion: str = DEFAULT_CRITERION,
+    n_clusters: int | None = None,
+    family: str | None = None,
     max_clusters: int = MAX_CLUSTERS,
     max_states: int = MAX_STATES,
     prior: Concentration = None,
@@ -96,12 +95,15 @@ def select_model(
 ) -> Selection:
     """Choose among Markov chains and hidden Markov models, one or a mixture, with Back or without.
 
-    Sizes grow while the criterion improves. ``fits`` has keys such as ``("chain with Back", 3)``
-    and ``("hidden", (2, 3))``.
+    By default the choice is the simplest model that predicts held-out sessions as well as any,
+    among those whose clusters come back in resamples. ``fits`` has keys such as
+    ``("chain with Back", 3)`` and ``("hidden", (2, 3))``.
 
     Parameters
     ----------
-    criterion : "BIC" by default, or the name of another; every one is in the ``table``.
+    criterion : "held-out", or an information criterion such as "BIC"; each is in the ``table``.
+    n_clusters, family : choose only among so many clusters, or only "chain" or "hidden" models.
+        The verdict says if the result is not firm.
     max_clusters, max_states : limits for mixtures. One cluster may always have more states.
     executor : a ``concurrent.futures.Executor`` or a Dask client; by default, local threads.
     covariates, channels, stays, exits, prior, max_iter, tol, random_state, progress : as for
@@ -110,24 +112,44 @@ def select_model(
     criterion = criterion_named(criterion)
     rng = np.random.default_rng(random_state)
     limits = check_whole("max_clusters", max_clusters), check_whole("max_states", max_states)
-    family = family_for(sessions, True, False, channels, stays, exits)
+    check_choice("family", family, [None, "chain", "hidden"])
+    if n_clusters is not None and check_whole("n_clusters", n_clusters) > max_clusters:
+        raise ValueError(f"n_clusters is {n_clusters}, but max_clusters is {max_clusters}.")
+    observed = family_for(sessions, True, False, channels, stays, exits)
     check_size(len(sessions.symbols), [max_states])
-    training = TrainingSet(
-        sessions, family, covariates, checked_settings(family, prior, max_iter, tol)
-    )
-    if CRITERIA[criterion].price(training.n_observed) <= 0:
+    settings = checked_settings(observed, prior, max_iter, tol)
+    training = TrainingSet(sessions, observed, covariates, settings)
+    guide = "BIC" if criterion == HELD_OUT else criterion
+    if (
+        criterion != HELD_OUT
+        and CRITERIA[guide].price(training.n_observed / training.corpus.scale) <= 0
+    ):
         raise ValueError(
-            f"With N = {training.n_observed:g} clicks, {criterion} charges nothing for size. "
-            "Give more sessions, or scale the weights to a mean of 1."
+            f"With so few clicks, {criterion} charges nothing for size. Give more sessions."
         )
     with progress_bar("Searching", None, progress, "models") as bar:
-        fits = Growth(training, criterion, rng, executor, bar, *limits).run()
-    named = {(fit.model.family.name, _size(fit)): fit for fit in fits}
-    return Selection(named, criterion, limits=limits)
+        growth = Growth(training, guide, rng, executor, bar, *limits)
+        refits = Refits(training, rng.spawn(1)[0])
+        growth.run()
+        for hidden in (False, True) if n_clusters else ():
+            growth.reach(hidden, n_clusters or 1)
+        if criterion == HELD_OUT:
+            challenge(growth, refits)
+        else:
+            growth.converge()
+    fits = Fits({fit.key: fit for fit in growth.fits().values()}, refits.seed, progress)
+    choice = Selection(fits, criterion, limits=limits, asked=(n_clusters, family), refits=refits)
+    # The fits that are handed over get the full search, and the table is made anew with them.
+    _ = choice.best, criterion == HELD_OUT and choice.segments
+    return replace(choice)
 
 
-def _size(fit: Fit) -> Structure | int:
-    return tuple(sorted(fit.model.n_states)) if fit.model.hidden else fit.model.n_clusters
+def assess(fit: Fit, random_state: Any = 0) -> Assessment:
+    """Held-out gains and firmness of a fit that no search chose, against rivals found now."""
+    rng = np.random.default_rng(random_state)
+    rivals = Growth(fit.training, "BIC", rng, None, None, max_clusters=1)
+    rivals.run()
+    return Finalists(Fits(rivals.fits()), Refits(fit.training, rng)).assess(fit)
 
 
 def select_mhmm(
@@ -140,7 +162,7 @@ def select_mhmm(
     channels: Names = None,
     stays: bool = False,
     exits: bool = False,
-    criterion: str = DEFAULT_CRITERION,
+    criterion: str = "BIC",
     prior: Concentration = None,
     max_iter: int = MAX_ITER,
     tol: float = GRID_TOL,
@@ -177,7 +199,7 @@ def select_mmm(
     channels: Names = None,
     stays: bool = False,
     exits: bool = False,
-    criterion: str = DEFAULT_CRITERION,
+    criterion: str = "BIC",
     prior: Concentration = None,
     max_iter: int = MAX_ITER,
     tol: float = GRID_TOL,

@@ -12,50 +12,16 @@ import pandas as pd
 from ...sequences import Array
 from ...support.agreement import matching
 from ...support.checks import check_level, check_whole
-from ...support.folds import Units
 from ...support.parallel import in_parallel, progress_bar
 from ...support.summary import Summarised, Summary
-from ..engine.batch_em import Starts
+from ..engine.batch_em import BatchEM, Starts
 from ..engine.corpus import ModelCluster
 from ..engine.kernels import em
 from ..engine.kernels.lanes import WIDTH
-from ..engine.search import AGREEMENT, EMSettings, Search
+from ..engine.search import AGREEMENT
 from ..mixture.model import Mixture
-from ..training import Estimate, TrainingSet
-
-_REFIT_TOL = 1e-8
-
-
-def refit(fit: Estimate, weights: Array, settings: EMSettings) -> Mixture:
-    """EM from the fit, under other weights."""
-    return _refits(fit, weights, settings)[0]
-
-
-def _refits(fit: Estimate, weights: Array, settings: EMSettings, rng: Any = None) -> list[Mixture]:
-    """That refit; and with ``rng``, after it any better optimum that a rearrangement finds."""
-    model = fit.model
-    sessions = fit.sessions.with_weights(weights)
-    care = fit.training.every_step, fit.training.corpus.forest.in_logarithms
-    training = TrainingSet(sessions, model.family, model.design, settings, *care)
-    search = Search(training.corpus, model.structure, settings, np.random.default_rng(rng))
-    batch = search.batch
-    point = training.point_of(batch, model)
-    # A probability that EM has taken to its floor would need many iterations to come back.
-    opened = np.where(point > 0, point + 1e-4, 0)
-    batch.gamma(opened)[:] = batch.gamma(point)
-    starts = Starts.at(batch.normalised(opened[None]), "fit")
-    if rng is not None:
-        search.allowed = np.where(np.arange(batch.size) < batch.n_probabilities, point > 0, 1.0)
-        counts = batch.counts_at(point)
-        raced = search.race(
-            Starts.joined([starts, search.moved_starts([counts], WIDTH - 1)])
-        ).leaders
-        own = int(np.argmax(raced.origins == "fit"))
-        starts = raced[[own, 0] if raced.objective[0] > raced.objective[own] + AGREEMENT else [own]]
-    batch.run(starts, settings.max_iter, settings.tol, settings.accelerate)
-    is_kept = starts.objective > starts.objective[0] + AGREEMENT
-    points = starts.vectors[[0, *np.flatnonzero(is_kept)], em.ACCEPTED]
-    return [training.model_at(batch, point) for point in points]
+from ..refitting import Refit, jaccard, labels_of, overlaps, resamples
+from ..training import Estimate, samples
 
 
 def _aligned(model: Mixture, original: Mixture, overlap: Array) -> Mixture:
@@ -112,23 +78,37 @@ def _labels(model: Mixture) -> pd.MultiIndex:
     return pd.MultiIndex.from_tuples(labels, names=["parameter", "cluster", "row", "column"])
 
 
-def _replicate(fit: Estimate, labels: Array, rng: np.random.Generator) -> tuple[Array, Array, bool]:
-    units = Units.of(fit.sessions.weights, fit.sessions.visitors)
-    weights = units.weights(rng.multinomial(units.copies.sum(), units.copies / units.copies.sum()))
-    settings = replace(
-        fit.training.settings, accelerate=True, tol=max(fit.training.settings.tol, _REFIT_TOL)
-    )
-    models = _refits(fit, weights, settings, rng)
-    n = fit.model.n_clusters
-    sessions = fit.sessions[fit.sessions.weights > 0]
-    overlaps = []
-    for model in models:
-        pairs = labels * n + model.predict(sessions).to_numpy()
-        both = np.bincount(pairs, sessions.weights, n * n).reshape(n, n)
-        either = both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both
-        overlaps.append(both / np.where(either > 0, either, 1))
-    matched = overlaps[-1][matching(-overlaps[-1])]
-    return _flat(_aligned(models[0], fit.model, overlaps[0])), matched, len(models) > 1
+def _replicates(fit: Estimate, task: tuple[int, np.random.Generator]) -> tuple[Array, Array, Any]:
+    """Refit some resamples side by side: once from the fit, and once from scratch.
+
+    Returns the parameters of the first, the clusters' overlaps with the second, and whether the
+    second is the better optimum.
+    """
+    n, rng = task
+    training = fit.training
+    model = fit.model
+    drawn = resamples(fit.sessions, n, rng)
+    corpus = training.corpus.under(drawn, np.zeros((1, 1)))
+    settings = replace(training.settings, accelerate=True, tol=max(training.settings.tol, 1e-8))
+    batch = BatchEM(corpus, model.structure, settings.prior)
+    point = training.point_of(batch, model)
+    allowed = np.where(np.arange(batch.size) < batch.n_probabilities, point > 0, 1.0)
+    # A probability that EM has taken to its floor would need many iterations to come back.
+    opened = batch.normalised((point + 1e-4 * allowed * batch.is_count)[None]).repeat(n, axis=0)
+    own = batch.run(Starts.at(opened, "fit", range(n)), settings.max_iter, settings.tol)
+    df = training.degrees_of_freedom(model.structure)
+    anew = Refit(
+        corpus, model.structure, settings, samples(fit.sessions, rng), df, rng, allowed
+    ).run()[1]
+
+    labels = labels_of(fit)
+    values = []
+    for vectors, theirs, multiples in zip(own.vectors, batch.classify(own)[1], drawn, strict=True):
+        refitted = training.model_at(batch, vectors[em.ACCEPTED], multiples)
+        overlap = jaccard(labels, theirs, fit.sessions.weights, model.n_clusters)
+        values.append(_flat(_aligned(refitted, model, overlap)))
+    is_elsewhere = anew.objective > own.objective + AGREEMENT
+    return np.array(values), overlaps(fit, batch.classify(anew)[1], drawn), is_elsewhere
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,9 +116,9 @@ class Bootstrap(Summarised):
     """Percentile intervals of every parameter (``table``), and the ``replicates`` behind them.
 
     The intervals are those of the fit's own optimum. In ``n_other_optima`` resamples another one
-    was better, whose clusters may mean something else. ``stability`` counts those too: it is each
-    cluster's mean Jaccard overlap with its match in the best refits, near 1 for a cluster that
-    always comes back, and under about 0.6 for one that dissolves.
+    was better, whose clusters may mean something else. ``stability`` is each cluster's mean
+    Jaccard overlap with the clusters that each resample gives from scratch: near 1 for a cluster
+    that always comes back, and under 0.6 for one that dissolves.
     """
 
     table: pd.DataFrame
@@ -168,19 +148,17 @@ def bootstrap(
 ) -> Bootstrap:
     """Resample whole sessions or visitors, refit, and match clusters and states to the fit's."""
     check_level(level)
-    streams = np.random.default_rng(random_state).spawn(check_whole("n_resamples", n_resamples, 2))
-    labels = (
-        fit.model.predict_proba(fit.sessions[fit.sessions.weights > 0]).to_numpy().argmax(axis=1)
-    )
-    with progress_bar("Bootstrap", n_resamples, progress, "refits") as bar:
-        results = in_parallel(partial(_replicate, fit, labels), streams, executor, bar)
-    values, overlaps, elsewhere = map(np.array, zip(*results, strict=True))
+    sizes = np.diff([*range(0, check_whole("n_resamples", n_resamples, 2), WIDTH), n_resamples])
+    tasks = list(zip(sizes, np.random.default_rng(random_state).spawn(len(sizes)), strict=True))
+    with progress_bar("Bootstrap", len(tasks), progress, "batches") as bar:
+        results = in_parallel(partial(_replicates, fit), tasks, executor, bar)
+    values, found, elsewhere = map(np.concatenate, zip(*results, strict=True))
     lower, upper = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
     columns = {"estimate": _flat(fit.model), "standard_error": values.std(axis=0, ddof=1)}
     index = _labels(fit.model)
     return Bootstrap(
         pd.DataFrame(columns | {"lower": lower, "upper": upper}, index),
         pd.DataFrame(values.T, index).rename_axis(columns="resample"),
-        pd.Series(overlaps.mean(axis=0), fit.model.cluster_labels, name="stability"),
+        pd.Series(found.mean(axis=0), fit.model.cluster_labels, name="stability"),
         int(elsewhere.sum()),
     )

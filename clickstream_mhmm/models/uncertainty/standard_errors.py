@@ -163,12 +163,15 @@ def covariance_of(fit: Estimate, conditional: bool = False) -> Covariance:
     if not n_others:
         return Covariance(*np.empty((3, 0, 0)))
     units = Units.of(sessions.weights, sessions.visitors)
-    scale = units.row_weight[sessions.weights > 0].mean()  # survey weights have none of their own
+    # The engine has survey weights at a mean of 1, but not the whole weights of visitors.
+    scale = units.row_weight[sessions.weights > 0].mean()
     if conditional:
         information = _conditional_information(batch, point)
     else:
-        information, follows = _observed_information(batch, point, _BOUNDARY * scale)
-    amounts, directions = np.linalg.eigh(information)
+        information, follows = _observed_information(
+            batch, point, _BOUNDARY * scale / batch.corpus.scale
+        )
+    amounts, directions = np.linalg.eigh(information * batch.corpus.scale)
     known = amounts > _NO_INFORMATION * scale
     matrix = np.diag(1 / amounts[known])
     if not (conditional or units.are_plain_sessions) and known.any():

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...models.criteria import VERY_STRONG
-from ...models.fit.fitting import fit_hmm, fit_mhmm, fit_mmm
 from ...models.mixture.model import Mixture
-from ...models.validation import cross_validate
+from ...models.refitting import Refits
+from ...models.training import TrainingSet
 from ...sequences import MISSING, Channel, Sequences, Symbol
 
 
@@ -68,22 +68,18 @@ def check_fit(model: Mixture, sessions: Sequences, n_fitted: float, seed: int = 
     """Judge a model that was fitted to ``n_fitted`` clicks on sessions in its own labels."""
     family = model.family
     n = sessions.n_observed
-    options: dict[str, Any] = {"channels": family.channels, "exits": family.exits}
-    options |= {"stays": bool(model.stays), "random_state": seed}
-    own: dict[str, Any] = options | {"covariates": model.design.request, "back": family.back}
-    with warnings.catch_warnings(action="ignore"):  # of rare levels that a fold lacks
+    with warnings.catch_warnings(action="ignore"):  # of levels that the model has not seen
         # One move that was never seen before must not decide the matter.
         saved = max(softened(model, 10.0**-power).score(sessions) for power in (2, 3, 4, 6))
-        if model.hidden:
-            fresh = fit_mhmm(sessions, model.n_states, **own)
-        else:
-            fresh = fit_mmm(sessions, model.n_clusters, **own)
-        # The rival of profiles is one chain for everyone; that of one profile, no order at all.
-        if model.n_clusters > 1:
-            plain = fit_mmm(sessions, 1, back=family.back, **options)
-        else:
-            plain = fit_hmm(sessions, 1, **options)
-        scores = [saved, *(cross_validate(fit, random_state=seed) for fit in (fresh, plain))]
+    training = TrainingSet(sessions, family, model.design.request)
+    refits = Refits(training, seed)
+    # The rival of profiles is one chain for everyone; that of one profile, no order at all.
+    has_profiles = model.n_clusters > 1
+    plain = replace(family, hidden=not has_profiles, back=family.back and has_profiles)
+    scores = refits.held_out([(family, model.structure), (plain, (1,))])
     # With nothing changed, its errors of estimation cost a model df / 2N on each click (Akaike).
-    allowance = fresh.df / (2 * n_fitted) + VERY_STRONG / (2 * n)
-    return FitCheck(*(score / n for score in scores), allowance)  # type: ignore[call-arg]
+    allowance = training.degrees_of_freedom(model.structure) / (2 * n_fitted) + VERY_STRONG / (
+        2 * n
+    )
+    fresh, alike = (refits.gain(own).mean for own in scores)
+    return FitCheck(saved / n, fresh, alike, allowance)

@@ -2,15 +2,17 @@
 
 import re
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ... import models
 from ...models import Fit, Selection
 from ...models.fit.growth import MAX_CLUSTERS
+from ...models.fit.results import Fits
 from ...models.fit.selection import GRID_TOL
 from ...models.mixture.checks import MAX_STATES
 from ...models.mixture.model import Mixture
+from ...models.refitting import Refits
 from ...sequences import Sequences
 from ...support.parallel import connect
 from ...support.words import listed
@@ -26,15 +28,14 @@ class Trials:
     sessions: Sequences
     options: dict[str, Any]
     seed: int
-    fits: dict[tuple[str, Any], Fit] = field(default_factory=dict)
+    fits: Fits = field(default_factory=lambda: Fits({}))
+    refits: Refits | None = None
     n_searches: int = 0
 
     def _keep(self, fit: Fit) -> None:
-        model = fit.model
-        key = model.family.name, tuple(sorted(model.n_states)) if model.hidden else model.n_clusters
-        kept = self.fits.setdefault(key, fit)
+        kept = self.fits.setdefault(fit.key, fit)
         if fit.log_likelihood - kept.log_likelihood >= (_SAME_FIT if kept.converged else 0):
-            self.fits[key] = fit
+            self.fits[fit.key] = fit
 
     def search(self, criterion: str, scheduler: str | None) -> None:
         """Over every family and size, from other random starts each time."""
@@ -48,13 +49,16 @@ class Trials:
             )
         for fit in found.fits.values():
             self._keep(fit)
+        self.refits = found.refits
         self.n_searches += 1
 
     def choice(self, criterion: str) -> Selection:
-        return Selection(dict(self.fits), criterion, limits=(MAX_CLUSTERS, MAX_STATES))
+        return Selection(
+            self.fits, criterion, limits=(MAX_CLUSTERS, MAX_STATES), refits=self.refits
+        )
 
     def fit(self, family: str, text: str) -> Fit:
-        """The kept fit of a size as it is typed, or else a new one."""
+        """The fit of a size as it is typed, which has had the full search."""
         is_chain = "chain" in family
         words = text.replace(",", " ").split()
         if not words or not all(map(str.isdecimal, words)) or (is_chain and len(words) > 1):
@@ -64,14 +68,14 @@ class Trials:
             fit = models.fit_mmm if is_chain else models.fit_mhmm
             back = "Back" in family
             self._keep(fit(self.sessions, size, back=back, random_state=self.seed, **self.options))
-        elif not self.fits[family, size].converged:  # a search leaves its losers unfinished
-            self.resume(self.fits[family, size].model)
         return self.fits[family, size]
 
     def resume(self, model: Mixture) -> None:
         """Let EM go on from a model of these sessions."""
         fit = models.fit_mhmm if model.hidden else models.fit_mmm
-        self._keep(fit(self.sessions, init=model, tol=GRID_TOL))
+        found = fit(self.sessions, init=model, tol=GRID_TOL)
+        # It had the full search before it was saved, and another would renumber its clusters.
+        self._keep(replace(found, board=replace(found.board, is_final=True)))
 
 
 def size_text(model: Mixture) -> str:

@@ -114,7 +114,9 @@ class Workbench:
         self.more = text("More options", placeholder="categorical=country")
         self.family = control(widgets.Dropdown, "Family", options=FAMILIES)
         self.size = text("Size", placeholder="3, or states: 3 2 4")
-        self.criterion = control(widgets.Dropdown, "Criterion", options=list(CRITERIA))
+        self.criterion = control(
+            widgets.Dropdown, "Criterion", options=[DEFAULT_CRITERION, *CRITERIA]
+        )
         self.criterion.value = DEFAULT_CRITERION
         self.covariates = control(widgets.SelectMultiple, "Covariates", rows=3)
         self.stays = control(widgets.Checkbox, "Time on page")

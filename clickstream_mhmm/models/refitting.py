@@ -1,0 +1,208 @@
+"""The one way to refit a model on part of the sessions: from scratch, all parts side by side.
+
+Folds give each session's held-out likelihood, and resamples show which clusters come back. Both
+draw whole visitors where the sessions name them. A refit never starts from the fit to all sessions,
+which would carry in what the held-out ones say.
+"""
+
+from collections.abc import Iterable
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..sequences import Array, Sequences
+from ..support.folds import Units, deal_folds
+from ..support.parallel import in_parallel
+from .engine.batch_em import BatchEM, Starts
+from .engine.corpus import Corpus
+from .engine.kernels.lanes import WIDTH
+from .engine.observations import Family
+from .engine.packing import Structure
+from .engine.search import EMSettings, Search
+from .shrinkage import ON_CHAINS, ON_HIDDEN, gain_from_memory, shrunk
+from .training import Estimate, Sample, TrainingSet, precision, samples
+
+Size: TypeAlias = tuple[Family, Structure]
+
+N_FOLDS = 5
+N_RESAMPLES = 2 * WIDTH
+FIRM = 0.6  # Hennig (2007, and R's fpc) does not trust a cluster with a lower mean overlap
+LEAST_VISITORS = 5
+Z = 1.96
+
+
+class Gain(NamedTuple):
+    """A difference between two models in nats per held-out click, and its paired standard error."""
+
+    mean: float
+    error: float
+
+    @property
+    def is_clear(self) -> bool:
+        return self.mean > Z * self.error
+
+
+class Refit(NamedTuple):
+    """All that a worker needs to fit one structure under each weighting of a corpus."""
+
+    corpus: Corpus
+    structure: Structure
+    settings: EMSettings
+    samples: list[Sample]
+    df: int
+    seed: Any
+    allowed: Array | float = 1.0
+
+    def run(self) -> tuple[BatchEM, Starts]:
+        """A small search on the first sample, whose winners go on to ever larger ones."""
+        rng = np.random.default_rng(self.seed)
+        search: Search | None = None
+        board = None
+        for sample in self.samples:
+            smaller = search
+            search = Search(
+                self.corpus.part(*sample), self.structure, self.settings, rng, self.allowed
+            )
+            if smaller and board:
+                sources = [smaller.batch.counts_in(vectors) for vectors in board.winners.vectors]
+                starts = search.resumed_starts(sources, range(len(sources)))
+            elif self.structure == (1,):
+                starts = search.random_starts(1)
+            else:
+                starts = search.evolve(3, 2, precision(self.df)).winners
+            is_last = sample.multiples is None
+            board = search.settle(starts, precision(self.df) if is_last else self.df / 2)
+        assert search and board
+        return search.batch, board.winners
+
+    def classify(self) -> tuple[Array, NDArray[np.int16]]:
+        """(W, n) each session's log-likelihood and likeliest cluster under each refit."""
+        return BatchEM.classify(*self.run())
+
+
+def resamples(sessions: Sequences, n: int, rng: np.random.Generator) -> NDArray[Any]:
+    """(n, sessions) multiples of the weights, for bootstrap draws of whole visitors or sessions."""
+    units = Units.of(sessions.weights, sessions.visitors)
+    whole = sessions.weights.clip(1e-300)
+    return np.array([units.resample(rng) / whole for _ in range(n)], np.float32)
+
+
+def labels_of(fit: Estimate) -> NDArray[np.int64]:
+    """(n,) each session's likeliest cluster."""
+    batch, point = fit.in_engine()
+    return batch.classify(Starts.at(point[None], ""))[1][0].astype(np.int64)
+
+
+def jaccard(labels: NDArray[np.int64], others: NDArray[Any], weights: Array, n: int) -> Array:
+    """(n, n) the weight that two clusters share, over the weight that either has."""
+    both = np.bincount(labels * n + others, weights, n * n).reshape(n, n)
+    return both / (both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both).clip(1e-300)
+
+
+def overlaps(fit: Estimate, resampled: NDArray[np.int16], drawn: NDArray[Any]) -> Array:
+    """(resamples, K) each cluster's Jaccard overlap with the most similar one of each resample.
+
+    As in Hennig (2007), only the sessions that were drawn count. A cluster of fewer than
+    ``LEAST_VISITORS`` gets 0.
+    """
+    sessions = fit.sessions
+    labels = labels_of(fit)
+    n = fit.model.n_clusters
+    pairs = zip(resampled, (sessions.weights * (own > 0) for own in drawn), strict=True)
+    found = np.array([jaccard(labels, *pair, n).max(axis=1) for pair in pairs])
+    units = Units.of(sessions.weights, sessions.visitors)
+    members = [np.unique(units.of_row[(sessions.weights > 0) & (labels == k)]) for k in range(n)]
+    return found * [units.copies[own].sum() >= LEAST_VISITORS for own in members]
+
+
+class Refits:
+    """Refits of any family and size to the same folds and resamples, each made only once."""
+
+    def __init__(
+        self,
+        training: TrainingSet,
+        random_state: Any = 0,
+        n_folds: int = N_FOLDS,
+    ) -> None:
+        sessions = training.sessions
+        rng = np.random.default_rng(random_state)
+        self.training = training
+        self.seed = int(rng.integers(2**32))
+        self.samples = samples(sessions, rng)
+        # A log of one or two people can still be split, by its sessions.
+        visitors = sessions.visitors
+        visitors = visitors if visitors is not None and visitors.max() + 1 >= n_folds else None
+        self.units = Units.of(sessions.weights, visitors)
+        self.held = deal_folds(sessions.weights, n_folds, rng, visitors)
+        self.held /= sessions.weights.clip(1e-300)
+        self.scores: dict[Size, Array] = {}
+        self.overlaps: dict[tuple[Estimate, bool], Array] = {}
+        self._labels: dict[tuple[Size, bool], NDArray[np.int16]] = {}
+        self._corpora: dict[tuple[Family, bool], tuple[Corpus, Corpus]] = {}
+
+    @cached_property
+    def drawn(self) -> NDArray[Any]:
+        rng = np.random.default_rng(self.seed)
+        return resamples(self.training.sessions, N_RESAMPLES, rng)
+
+    def _refit(self, size: Size, is_resampled: bool) -> Refit:
+        family, structure = size
+        training = self.training.of_family(family)
+        if (family, is_resampled) not in self._corpora:
+            weightings = self.drawn if is_resampled else 1 - self.held
+            self._corpora[family, is_resampled] = shrunk(training.corpus, weightings)
+        corpus = self._corpora[family, is_resampled][len(structure) > 1]
+        prior = ON_HIDDEN if family.hidden else ON_CHAINS
+        settings = EMSettings(training.settings.max_iter, 1e-7, prior=prior)
+        df = training.degrees_of_freedom(structure)
+        seed = [self.seed, is_resampled, family.hidden, family.back, *structure]
+        return Refit(corpus, structure, settings, self.samples, df, seed)
+
+    def held_out(self, sizes: Iterable[Size], executor: Any = None, bar: Any = None) -> list[Array]:
+        """For each model, (n,) the log-likelihood of each session under the refit that lacks it."""
+        sizes = list(sizes)
+        new = sorted(set(sizes) - self.scores.keys(), key=lambda size: -np.square(size[1]).sum())
+        refits = [self._refit(size, False) for size in new]
+        found = in_parallel(partial(_held_out, self.held), refits, executor, bar)
+        for size, (scores, labels) in zip(new, found, strict=True):
+            self.scores[size] = scores
+            self._labels[size, False] = labels
+        return [self.scores[size] for size in sizes]
+
+    @cached_property
+    def gain_from_memory(self) -> Array:
+        """(n,) what a chain of order 2 adds to the held-out log-likelihoods of one chain."""
+        trained = (1 - self.held) * self.training.corpus.weights
+        return gain_from_memory(self.training.sessions, trained, self.held)
+
+    def gain(self, scores: Array, baseline: Array | float = 0.0) -> Gain:
+        """The mean per click of (n,) differences in log-likelihood, with its error."""
+        sessions = self.training.sessions
+        mean = float((sessions.weights * (scores - baseline)).sum() / sessions.n_observed)
+        residuals = scores - baseline - mean * sessions.observed_clicks
+        variance = self.units.covariance_of_sums(residuals[:, None]).item()
+        return Gain(mean, float(np.sqrt(variance) / sessions.n_observed))
+
+    def overlap(self, fit: Estimate, is_resampled: bool = True) -> Array:
+        """(K,) each cluster's mean overlap with the resamples' clusters, or else the folds'."""
+        key = fit, is_resampled
+        if key not in self.overlaps and fit.model.n_clusters > 1:
+            if (fit.size, is_resampled) not in self._labels:
+                self._labels[fit.size, is_resampled] = self._refit(
+                    fit.size, is_resampled
+                ).classify()[1]
+            labels = self._labels[fit.size, is_resampled]
+            drawn = self.drawn if is_resampled else 1 - self.held
+            self.overlaps[key] = overlaps(fit, labels, drawn).mean(axis=0)
+        return self.overlaps.get(key, np.ones(1))
+
+    def is_firm(self, fit: Estimate) -> bool:
+        """Folds are more alike than resamples, so what dissolves in them needs no resampling."""
+        return self.overlap(fit, False).min() >= FIRM and self.overlap(fit).min() >= FIRM
+
+
+def _held_out(held: Array, refit: Refit) -> tuple[Array, NDArray[np.int16]]:
+    scores, labels = refit.classify()
+    return (held * scores.clip(-1e300)).sum(axis=0), labels
