@@ -11,7 +11,7 @@ from .frames import p_value, rounded
 from .latex import latex_tables
 
 _SHOWN: dict[str, Any] = {"float_format": rounded, "formatters": {"p_value": p_value}}
-_SHOWN |= {"max_rows": 60, "max_cols": 60}
+_SHOWN |= {"max_rows": 60, "max_cols": 60, "na_rep": ""}
 
 
 @dataclass(frozen=True, eq=False)

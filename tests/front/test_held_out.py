@@ -14,8 +14,8 @@ def test_scores_approach_the_entropy_of_a_known_chain():
     move = 0.9 * np.log(0.9) + 0.1 * np.log(0.1)
     expected = [np.log(0.5), *[(np.log(0.5) + 9 * move) / 10] * 2]
     assert table["log_likelihood"].tolist() == pytest.approx(expected, abs=0.02)
-    # Each of the 9,000 held-out moves adds the variance of its log-probability.
-    error = np.sqrt(9000 * 0.9 * 0.1) * np.log(9) / 10_000
+    # Each of the 45,000 moves is held out once, and adds the variance of its log-probability.
+    error = np.sqrt(45_000 * 0.9 * 0.1) * np.log(9) / 50_000
     assert table.loc["chain", "standard_error"] == pytest.approx(error, rel=0.15)
     assert "the chain is level with one Markov chain" in held_out_verdict(table, "chain")
     assert "loses to" in held_out_verdict(table, "one state")

@@ -9,7 +9,6 @@ import pytest
 from matplotlib.patches import FancyArrowPatch
 
 import clickstream_mhmm as cm
-from clickstream_mhmm.models.fit import reliability
 from clickstream_mhmm.notebook import Analysis, sessions_to_fit
 from clickstream_mhmm.notebook.site import charts
 from clickstream_mhmm.weblog.loading import Loaded
@@ -225,12 +224,11 @@ def test_a_failed_section_costs_nothing_else(tmp_path, monkeypatch):
     assert cm.load_model(tmp_path / "model.json").n_clusters == 2
 
 
-def test_a_fit_by_hand_to_hundreds_of_labels_is_pooled_and_checked_on_a_sample(monkeypatch):
-    monkeypatch.setattr(reliability, "MOST_CLICKS", 1500)
+def test_a_fit_by_hand_to_hundreds_of_labels_is_pooled():
     data = cm.load_sessions(clicks_table([np.arange(150), np.arange(150, 300)]))
     page = Analysis(data, cm.fit_mhmm(sessions_to_fit(data), (1, 1))).report
     text = text_of(page)
-    assert "picked by hand" in text and "a sample of" in text and "not be completed" not in text
+    assert "picked by hand" in text and "not be completed" not in text
     assert max(row.count("<td") for row in page.split("<tr>")) <= 14
     assert "288 others" in text and "Of 300 areas" in text
 

@@ -25,7 +25,10 @@ def assert_valid(fit):
     assert np.isfinite(fit.model.coefficients).all(axis=None)
     assert fit.log_likelihood == pytest.approx(fit.model.score(fit.sessions), rel=1e-10, abs=1e-9)
     assert not fit.coefficient_table().isna().any(axis=None)
-    assert "nan" not in repr(fit.summary()).lower()
+    for title, table in fit.summary().tables.items():
+        # A row of moves is blank where nobody leaves the state.
+        shown = table.dropna(how="all") if "transitions" in title else table
+        assert len(shown) and not shown.isna().any(axis=None)
 
 
 @given(st.integers(0, 999), st.booleans(), st.booleans(), st.booleans())

@@ -90,7 +90,10 @@ def test_one_em_step(case, prior):
     initial = [np.full(a.shape, prior - 1.0) for a in model.initial]
     transition = [np.full(a.shape, prior - 1.0) for a in model.transition]
     emission = [np.full(a.shape, prior - 1.0) for a in model.emission]
-    rows = zip(sessions.to_lists(), sessions.weights, every_path(model, sessions), strict=True)
+    # A prior counts against survey weights as if their mean were 1.
+    weights = sessions.weights
+    weights = weights / weights[weights > 0].mean() if (weights % 1).any() else weights
+    rows = zip(sessions.to_lists(), weights, every_path(model, sessions), strict=True)
     for row, weight, joint in rows:
         total = sum(joint.values())
         for (k, path), chance in joint.items():

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import clickstream_mhmm as cm
+from clickstream_mhmm.models import training
 from clickstream_mhmm.models.criteria import plausible_clusters
-from clickstream_mhmm.models.fit import growth
 from clickstream_mhmm.models.validation import split_sessions
 from clickstream_mhmm.thesis.site_like import random_model, random_sessions, second_order_sessions
 
@@ -29,8 +29,9 @@ def simulate(n_states, n=2000, hidden=True, back=None):
         ({"n_states": [2, 3], "back": [0.1, 0.3]}, ("hidden with Back", (2, 3))),
     ],
 )
-def test_the_true_family_and_size_are_chosen_whatever_the_limit_on_states(truth, key):
-    choice = cm.select_model(simulate(**truth), max_states=4)
+@pytest.mark.parametrize("criterion", ["held-out", "BIC"])
+def test_the_true_family_and_size_are_chosen_whatever_the_limit_on_states(truth, key, criterion):
+    choice = cm.select_model(simulate(**truth), max_states=4, criterion=criterion)
     is_one = len(truth["n_states"]) == 1
     assert choice.best is choice.fits[key] and choice.best.converged and not choice.at_edge
     assert choice.verdict.startswith("The visitors do not fall into groups.") == is_one
@@ -76,7 +77,7 @@ def test_the_verdict_names_a_limit_and_a_fit_that_did_not_converge():
 
 
 def test_a_search_that_starts_on_samples_ends_on_all_sessions(monkeypatch):
-    monkeypatch.setattr(growth, "_FIRST_SAMPLE", 1000)
+    monkeypatch.setattr(training, "_FIRST_SAMPLE", 1000)
     sessions = simulate([2, 3, 2], 5000)
     choice = cm.select_model(sessions)
     assert choice.best is choice.fits["hidden", (2, 2, 3)]
@@ -86,14 +87,15 @@ def test_a_search_that_starts_on_samples_ends_on_all_sessions(monkeypatch):
         assert cm.select_model(sessions, executor=pool).table.equals(choice.table)
 
 
-def test_groups_on_large_data_are_set_against_a_full_grown_single_population(real_data):
+def test_the_e_shop_has_no_groups_but_firm_segments(real_data):
     shop = cm.load_sessions(
         real_data / "eshop_clothing_2008.csv.gz", page="page 1 (main category)"
     ).sessions.with_length(2)
-    # On a sample, four states look like enough. On all sessions, eight are 1,800 better in BIC.
-    eight = cm.fit_hmm(shop, 8, n_init=8).criteria["BIC"]
-    for seed in 2023, 4:
-        assert cm.select_model(shop, random_state=seed).one_population.criteria["BIC"] < eight + 100
+    choice = cm.select_model(shop)
+    assert not choice.has_groups and choice.best.model.n_clusters == 1
+    assert choice.by("BIC").table.n_clusters.iloc[0] > 3
+    found = choice.assess(choice.segments)
+    assert found.is_firm.all() and found.over_chain.is_clear and not found.gain.is_clear
 
 
 def test_held_out_gains_are_paired_with_one_chain():
@@ -121,8 +123,8 @@ def test_sessions_collapsed_into_weights_are_held_out_as_sessions():
 
 
 def test_data_on_which_size_would_be_free_are_refused():
-    with pytest.raises(ValueError, match="scale the weights"):
-        cm.select_model(cm.Sequences.from_lists([[0, 1], [1, 1]], weights=[0.1, 0.2]))
+    with pytest.raises(ValueError, match="charges nothing for size"):
+        cm.select_model(cm.Sequences.from_lists([[0, 1], [1, 1]]), criterion="ssBIC")
 
 
 def test_a_grid_of_one_cluster_makes_no_claim_about_groups():

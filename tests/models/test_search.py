@@ -62,7 +62,9 @@ def test_a_grid_finds_the_truth_and_says_so(selection):
     assert not selection.at_edge
     assert "2 clusters" in selection.verdict
     for name in CRITERIA:
-        assert selection.by(name.lower()).best.criteria[name] == selection.table[name].min()
+        # A candidate that becomes the choice gets the full search, which moves its fit a little.
+        found = selection.by(name.lower()).best.criteria[name]
+        assert found == pytest.approx(selection.table[name].min(), abs=1)
 
 
 @pytest.mark.parametrize("max_iter", [1, 4, 5000])

@@ -262,7 +262,7 @@ class Search:
         fill the pool. That radius shrinks from round to round, and so does the smoothing.
 
         A weighting is done when it has not gained ``progress`` nats for ``patience`` rounds, nor
-        in the later half of its rounds.
+        for twice as long as it took to get there.
         """
         n_kept = max(2, n // 2)
         pool = self.race(self.random_starts(max(n, WIDTH)), n_kept)
@@ -285,7 +285,7 @@ class Search:
                 )
             best[has_gained] = pool.winners.objective[has_gained]
             last_gain[has_gained] = age
-            going_on = np.flatnonzero(age - last_gain < last_gain.clip(patience))
+            going_on = np.flatnonzero(age - last_gain < (2 * last_gain).clip(patience))
             if not len(going_on):
                 break
             offspring = self._offspring(pool, going_on.repeat(n))

@@ -233,8 +233,10 @@ class Selection(Summarised):
         most_clusters, most_states = self.limits or (table.n_clusters.max(), most_states)
         if self.limits and model.n_clusters == 1:
             most_states = MAX_STATES
+        # One large hidden model wins if the limit keeps the mixtures too small.
+        split = self.segments if self.criterion == HELD_OUT else None
         reached = {
-            "the most clusters": model.n_clusters == most_clusters,
+            "the most clusters": (split or self.best).model.n_clusters == most_clusters,
             "the fewest clusters": 1 < model.n_clusters == table.n_clusters.min(),
             "the most states in a cluster": model.hidden and max(model.n_states) == most_states,
         }

@@ -6,53 +6,41 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...models.fit.reliability import held_out_gains, on_sample, one_population
+from ...models import refitting
+from ...models.fit.finalists import Assessment
 from ...models.fit.results import Fit
+from ...models.fit.selection import assess
 from ...models.fit.verdict import Selection
-from ...models.uncertainty.bootstrapping import bootstrap
-from ...models.validation import ONE_CHAIN
+from ...models.refitting import Z
 
-N_RESAMPLES = 10
-# Bounds on the mean Jaccard overlap, as R's fpc::clusterboot advises.
-DISSOLVES = 0.6
-COMES_BACK = 0.75
+N_RESAMPLES = refitting.N_RESAMPLES
+DISSOLVES = refitting.FIRM
 
 
 def prediction(fit: Fit, choice: Selection | None, seed: int) -> dict[str, Any] | None:
     """The profiles, or else the best split that lost, against one population."""
-    groups = fit
-    if choice and fit.model.n_clusters == 1:
-        splits = (one for one in choice.fits.values() if one.model.n_clusters > 1)
-        groups = min(splits, key=lambda one: one.criteria[choice.criterion], default=fit)
-    if groups.model.n_clusters == 1:
+    groups = fit if fit.model.n_clusters > 1 else choice and choice.segments
+    if not groups:
         return None
-    sample = on_sample(groups, seed)
-    alike = choice.one_population.model if choice else one_population(sample)
-    table = held_out_gains(sample, alike, seed)
-    gain, error = table.loc["groups", ["gain_over_chain", "chain_standard_error"]]
-    return {
-        "groups": groups,
-        "sample": sample,
-        "alike": alike,
-        "mean": np.expm1(gain),
-        "lower": np.expm1(gain - 1.96 * error),
-        "upper": np.expm1(gain + 1.96 * error),
-        "over_popularity": np.expm1(table.loc[ONE_CHAIN, "gain"]),
-        "over_chain": np.expm1(table.log_likelihood["groups"] - table.log_likelihood["chain"]),
-    }
+    found = _assessed(groups, choice, seed)
+    gain, error = found.gain
+    lower, mean, upper = np.expm1([gain - Z * error, gain, gain + Z * error])
+    return {"groups": groups, "mean": mean, "lower": lower, "upper": upper}
 
 
 @lru_cache(1)
-def stability(fit: Fit, seed: int) -> dict[str, Any]:
-    """Each cluster's ``overlap`` with refits to resamples of a ``sample``, and its ``answer``."""
-    sample = on_sample(fit, seed)
-    overlap = bootstrap(sample, N_RESAMPLES, random_state=seed, progress=False).stability.to_numpy()
-    answer = np.array(["no", "in part", "yes"])[np.digitize(overlap, [DISSOLVES, COMES_BACK])]
-    return {"sample": sample, "overlap": overlap, "answer": answer}
+def _assessed(fit: Fit, choice: Selection | None, seed: int) -> Assessment:
+    return choice.assess(fit) if choice else assess(fit, seed)
+
+
+def stability(fit: Fit, choice: Selection | None, seed: int) -> dict[str, Any]:
+    """Each cluster's ``overlap`` with the clusters of resamples, and its ``answer``."""
+    found = _assessed(fit, choice, seed)
+    return {"overlap": found.overlap, "answer": np.where(found.is_firm, "yes", "no")}
 
 
 def best_of_each_size(choice: Selection) -> pd.DataFrame:
-    best = choice.table.groupby("n_clusters")[sorted({choice.criterion, "AIC3"})].min()
+    best = choice.table.groupby("n_clusters")[["BIC", "AIC3"]].min()
     table = (best - best.min()).round().astype(int).add_suffix(" behind the best")
     table["plausible"] = np.where(best.index.isin(choice.plausible_clusters), "yes", "no")
     return table.rename_axis("clusters")
