@@ -53,10 +53,10 @@ def outsize_agent(views: pl.DataFrame) -> list[Note]:
 def cleaning_notes(cleaned: Cleaned) -> list[str]:
     """What a reader should know of a cleaning: proxies, other sites, large steps and suspects."""
     notes = []
-    if cleaned.n_forwarded:
+    if proxies := cleaned.recipe.proxies:
         notes.append(
-            f"{cleaned.n_forwarded:,} requests for pages came through a proxy or CDN, so their "
-            "forwarded address is taken as the visitor's."
+            f"Requests came through a proxy ({', '.join(proxies)}), so their forwarded address is "
+            "taken as the visitor's."
         )
     if sites := other_sites(cleaned.views.with_columns(visitor="client")):
         fact = (

@@ -31,7 +31,7 @@ from .tables.columns import (
     roles_of,
 )
 from .tables.covariates import covariate, session_labels
-from .tables.inference import infer_table
+from .tables.inference import ids_of, infer_table
 from .tables.reading import holds_text_lines, read_tables
 from .tables.table import CHANNEL_COLUMN, Table, frame_table, numbered
 from .tables.wide import wide_clicks
@@ -66,47 +66,34 @@ def table_sessions(source: Source, recipe: Recipe, to_share: bool) -> TableSessi
     is_private = to_share and not recipe.identifiers
     if is_private:
         _refuse_identifying(table, recipe, roles)
-    table, clicks = (long_clicks if recipe.format == (CLICKS,) else wide_clicks)(
-        table, recipe, roles
-    )
-    is_cut = "uncut" not in clicks or not clicks["uncut"].any()
-    if is_cut and recipe.timeout not in (DEFAULT_TIMEOUT, float("inf")):
-        raise Refusal(
-            f"{table.name} is already cut into sessions. Leave ", Option("timeout"), " out."
-        )
-    if not clicks["page"].count():
-        raise ValueError(f"{table.name} holds no page. {table.describe()}")
-
+    table, clicks = _clicks(table, recipe, roles)
     # A session of nobody known has a visitor to itself.
     nobody = -1 - pl.col("session").cast(pl.Int64)
     visitors = clicks.select(pl.coalesce("^visitor$", nobody)).to_series()
-    if to_share and not is_session_table(table):
-        symbols, area_map = page_areas(clicks["page"], recipe.areas, visitors, is_private)
+    if to_share:
+        # The areas of a saved table of sessions are named already.
+        rules = recipe.areas or ("path" if is_session_table(table) else None)
+        symbols, area_map = page_areas(clicks["page"], rules, visitors, is_private)
         table.notes.extend(pooling_notes(symbols, recipe.areas))
     else:
         symbols, area_map = map_areas(clicks["page"], recipe.areas or "path")
-    channels = {
-        labels.name.removeprefix(CHANNEL): without_private_urls(labels, visitors)
-        if is_private
-        else labels
-        for labels in clicks.select(pl.selectors.starts_with(CHANNEL))
-    }
+    channels = clicks.select(pl.selectors.starts_with(CHANNEL)).get_columns()
     is_first = clicks.select(changes("session")).to_series()
     rows = clicks["row"].filter(is_first)
-    visitors = visitors.filter(is_first)
     asked = _covariates(table, recipe, rows)
     if is_private:
-        asked = [
-            without_private_urls(one, visitors) if one.dtype == pl.String else one for one in asked
-        ]
-    own = (
-        [numbered(visitors.to_frame())[0].cast(pl.Int64).alias("visitor")]
-        if "visitor" in clicks
-        else []
-    )
-    own += timing(clicks, recipe.timezone).get_columns() if "time" in clicks else []
-    own += _identifiers(table, roles, rows) if recipe.identifiers else []
-    own += _saved_attributes(table, roles, rows, is_private)
+        channels = [without_private_urls(one, visitors) for one in channels]
+        asked = [without_private_urls(one, visitors.filter(is_first)) for one in asked]
+    own = []
+    if "visitor" in clicks:
+        own.append(
+            numbered(visitors.filter(is_first).to_frame())[0].cast(pl.Int64).alias("visitor")
+        )
+    if "time" in clicks:
+        own.extend(timing(clicks, recipe.timezone))
+    if recipe.identifiers:
+        own.extend(_identifiers(table, roles, rows))
+    own.extend(_saved_attributes(table, roles, rows, is_private))
     attributes = pl.DataFrame({one.name: one for one in [*own, *asked]})
     weights = table.required_numbers(roles["weight"][0]).gather(rows) if "weight" in roles else None
     ids = None
@@ -115,7 +102,8 @@ def table_sessions(source: Source, recipe: Recipe, to_share: bool) -> TableSessi
     # Long or textual session ids are often cookies.
     if is_private and ids is not None and not (ids.dtype.kind == "i" and abs(ids).max() < 10**8):
         ids = None
-    sessions = assemble(clicks.with_columns(symbol=symbols), attributes, weights, ids, channels)
+    named = {one.name.removeprefix(CHANNEL): one for one in channels}
+    sessions = assemble(clicks.with_columns(symbol=symbols), attributes, weights, ids, named)
     funnel = funnel_table(
         {"blank, title or header": table.n_skipped, **table.left_out}, len(table.cells)
     )
@@ -139,6 +127,20 @@ def _read(source: Source, recipe: Recipe) -> tuple[Table, Recipe]:
     return replace(table, points=recipe.decimal or table.points), recipe
 
 
+def _clicks(table: Table, recipe: Recipe, roles: Roles) -> tuple[Table, pl.DataFrame]:
+    """The rows that are used, and their clicks in order."""
+    read = long_clicks if recipe.format == (CLICKS,) else wide_clicks
+    table, clicks = read(table, recipe, roles)
+    is_cut = "uncut" not in clicks or not clicks["uncut"].any()
+    if is_cut and recipe.timeout not in (DEFAULT_TIMEOUT, float("inf")):
+        raise Refusal(
+            f"{table.name} is already cut into sessions. Leave ", Option("timeout"), " out."
+        )
+    if not clicks["page"].count():
+        raise ValueError(f"{table.name} holds no page. {table.describe()}")
+    return table, clicks
+
+
 def _private_conditions(table: Table, recipe: Recipe, roles: Roles) -> tuple[str, ...]:
     keys = roles.get("user") or roles.get("address") or roles.get("session")
     visitors = numbered(table.cells[keys])[0] if keys else table.lines
@@ -146,8 +148,14 @@ def _private_conditions(table: Table, recipe: Recipe, roles: Roles) -> tuple[str
 
 
 def _refuse_identifying(table: Table, recipe: Recipe, roles: Roles) -> None:
+    ids = [name for role in ("session", "user", "address") for name in roles.get(role, ())]
+    ids += (
+        []
+        if is_session_table(table)
+        else ids_of("client", table, recipe) + ids_of("person", table, recipe)
+    )
     for name in described(table, recipe):
-        if any(name in roles.get(role, ()) for role in ("session", "user", "address")):
+        if name in ids:
             fact = f"The column {name!r} identifies visitors. Leave it out, or give "
             raise Refusal(fact, Option("identifiers", True), ".")
 

@@ -18,7 +18,7 @@ from .areas import AreaMap
 from .cautions import cleaning_notes, outsize_agent, outsize_visitor
 from .cleaning.lines import screen
 from .cleaning.proxies import hidden_visitors
-from .cleaning.steps import clean_until_settled
+from .cleaning.steps import clean
 from .enrich import UNKNOWN
 from .events import table_sessions
 from .files import Frame, Source
@@ -132,7 +132,7 @@ def log_sessions(
     def blocks(one: Recipe) -> Any:
         return map_blocks(partial(screen, recipe=one, decode=finish), source, reading, progress)
 
-    cleaned = clean_until_settled(blocks, given)
+    cleaned = clean(blocks, given)
     views = cleaned.views
     rejected = reading.rejected.to_pandas()
     funnel = log_funnel(reading.n_skipped, len(rejected), cleaned.reasons)

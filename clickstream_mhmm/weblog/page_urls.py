@@ -35,6 +35,8 @@ def _parts(distinct: pl.Series) -> pl.DataFrame:
 
 def without_private_urls(values: pl.Series, visitors: pl.Series) -> pl.Series:
     """Each URL as its path alone, if enough visitors share that. Other labels stay as they are."""
+    if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return values
     parts = per_distinct(values, _parts)
     if not parts["is_url"].any():
         return values

@@ -10,7 +10,7 @@ from ..sequences import Sequences
 from .cautions import cleaning_notes
 from .cleaning.lines import screen
 from .cleaning.proxies import hidden_visitors
-from .cleaning.steps import Cleaned, clean_until_settled
+from .cleaning.steps import Cleaned, clean
 from .files import Frame
 from .funnels import log_funnel, step_names
 from .logs.reading import Log, as_polars, read_logs
@@ -31,7 +31,7 @@ def _as_log(log: Log | pd.DataFrame) -> Log:
 def _cleaned(log: Log | pd.DataFrame, options: dict[str, Any]) -> Cleaned:
     requests = as_polars(_as_log(log).requests)
     recipe = Recipe().with_options(**options)
-    return clean_until_settled(lambda one: [screen(requests, one)], recipe)
+    return clean(lambda one: [screen(requests, one)], recipe)
 
 
 @taking(*_CLEANING)

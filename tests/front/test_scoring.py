@@ -180,3 +180,29 @@ def test_edited_rules_are_used_and_kept_but_do_not_change_what_score_applies(tmp
     (out / "sessions.csv").write_text("mine")
     assert "sessions.csv was changed" in run(*words).stderr
     assert (out / "sessions.csv").read_text() == "mine"
+
+
+def test_reruns_and_score_apply_the_recipe_and_an_option_replaces_its_entry(tmp_path):
+    months = [
+        pd.read_csv(write_shop(tmp_path / "s.csv", n, month=m)) for m, n in ((4, 300), (5, 20))
+    ]
+    rows = pd.concat([months[0].assign(period=4), months[1].assign(period=5)])
+    rows.to_csv(data := tmp_path / "both.csv", index=False)
+    (rules := tmp_path / "rules.toml").write_text("[drop]\n'page name' = 'ping'\n")
+    out = tmp_path / "report"
+    words = ["analyze", data, "--out", out, "-p", "max_clusters", 1, "-p", "max_states", 1]
+    first = ["--page", "page name", "--timeout", 1800, "--keep", "period=4", "--areas", rules]
+    assert run(*words, *first).exit_code == 0
+
+    (out / "areas_used.toml").write_text("[areas]\nBuy = ['shop', 'cart']\nPing = ['ping']\n")
+    assert "Leave --areas out" in run(*words, *first).stderr
+    edited = (out / "recipe.toml").read_text().replace('timezone = "UTC"', "timezone = 'Japan'")
+    (out / "recipe.toml").write_text(edited)
+    assert run(*words, "--timeout", 1500, "--goal", "Buy").exit_code == 0
+    assert (out / "recipe.toml").read_text() == edited
+    assert cm.load_model(out / "model.json").symbols == ("Buy", "Other")
+
+    scored = cm.score(out, data, keep="period=5")
+    assert (scored.data.recipe.timezone, scored.data.recipe.timeout) == ("Japan", 1500)
+    rates = scored.goal_rates.loc["All sessions", ["before", "now"]]
+    assert rates.tolist() == [300 / 401, 20 / 401]

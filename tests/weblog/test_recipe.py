@@ -126,14 +126,16 @@ def test_a_filter_is_saved_only_if_five_share_it_and_it_is_no_id(condition, is_s
 def test_no_rare_path_or_address_reaches_an_output():
     table = shop(entry="/a", mail=lambda rows: rows["user"] + "@SECRET.example")
     table.loc[:11, ["url", "entry"]] = "/SECRET/inbox"
+    table = table.astype({"mail": "category"}).assign(ip=lambda rows: "::" + rows["user"])
     for areas in None, "path":
         loaded = load_sessions(table, areas=areas, channels="entry", categorical=["entry", "mail"])
         rules = loaded.area_map and loaded.area_map.text
         assert "SECRET" not in f"{loaded.table.to_csv()}{loaded.notes}{rules}{loaded.recipe.text()}"
         assert set(loaded.table["entry"]) == {"/a", "Other"}
     assert "/SECRET/inbox" in load_sessions(table, areas="path", identifiers=True).sessions.symbols
-    with pytest.raises(ValueError, match="'user' identifies visitors"):
-        load_sessions(table, categorical="user")
+    for name in "user", "ip":
+        with pytest.raises(ValueError, match=f"'{name}' identifies visitors"):
+            load_sessions(table, user="user", categorical=name)
 
 
 @pytest.mark.parametrize(

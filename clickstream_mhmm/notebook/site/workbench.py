@@ -24,6 +24,7 @@ from ...support.finding import find_files
 from ...support.notes import Option, worded
 from ...support.results_folder import ResultsFolder
 from ...weblog.areas import NO_MATCH
+from ...weblog.cautions import LARGE_STEP
 from ...weblog.loading import Loaded, load_sessions
 from ...weblog.recipe import AREAS_FILE, DEFAULT_TIMEOUT
 from ..data import load_data
@@ -255,7 +256,11 @@ class Workbench:
         self.session.max = len(fit.sessions) - 1
         for view, content in views.items():
             view.value = content
-        return " ".join(note for note in site.notes if getattr(note, "kind", "") == NO_MATCH)
+        return " ".join(
+            _in_controls(note)
+            for note in site.notes
+            if getattr(note, "kind", "") in (NO_MATCH, LARGE_STEP)
+        )
 
     def _trials_for(self, values: Values) -> tuple[Loaded, Trials]:
         """Covariates that the data lacks are taken out of ``values``."""

@@ -1,20 +1,22 @@
 """What only the whole log shows: whether a proxy stands before the server."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from ..logs.addresses import are_public
-from ..recipe import Names
+from ..recipe import Names, Recipe
 
 _MANY_AGENTS = 10
 
 
-def forwarded_views(views: pl.DataFrame) -> pl.DataFrame:
-    """The views whose ``origin``, the forwarded address, may stand in for the client.
+def behind_proxies(held: pl.DataFrame, recipe: Recipe) -> tuple[pl.DataFrame, Recipe]:
+    """The requests with their ``origin``, the forwarded address, in place of a proxy's.
 
-    ``proxy`` says what the client would then be: a ``private`` proxy before the internet, one in
-    an ``intranet``, or the public edge of a ``cdn``.
+    A ``private`` proxy stands before the internet, one in an ``intranet`` before private visitors,
+    and the edge of a ``cdn`` is public. The recipe says which of them there are.
     """
-    rows = views.select(pl.col("client", "origin").cast(pl.String), "has_port").with_row_index()
+    rows = held.select(pl.col("client", "origin").cast(pl.String), "has_port", "reason", "held")
     rows = rows.filter(pl.col("origin") != pl.col("client"))
     from_outside = are_public(rows["origin"])
     is_private = ~are_public(rows["client"])
@@ -26,10 +28,17 @@ def forwarded_views(views: pl.DataFrame) -> pl.DataFrame:
         .when(from_outside)
         .then(pl.lit("cdn"))
     )
-    return rows.with_columns(proxy=proxy)
+    rows = rows.with_columns(proxy=proxy)
+    if not (recipe.format or recipe.proxies):
+        views = rows.filter(pl.col("reason").is_null())
+        recipe = replace(recipe, proxies=_infer_proxies(views, held["reason"].null_count()))
+    if len(rows := rows.filter(pl.col("proxy").is_in(recipe.proxies))):
+        clients = held["client"].cast(pl.String).scatter(rows["held"], rows["origin"])
+        held = held.with_columns(clients.cast(pl.Categorical))
+    return held, recipe
 
 
-def infer_proxies(forwarded: pl.DataFrame, n_views: int) -> Names:
+def _infer_proxies(forwarded: pl.DataFrame, n_views: int) -> Names:
     """The kinds of proxy that stand before the server."""
     public = forwarded.filter(pl.col("proxy") != "intranet", ~pl.col("has_port"))["origin"]
     inside = forwarded.filter(proxy="intranet")

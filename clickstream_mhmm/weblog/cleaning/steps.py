@@ -6,103 +6,69 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ...support.notes import Note, Option
 from ...support.words import listed
 from ..filters import filters_of, private_conditions
 from ..logs.records import SCHEMA, carried, field_of
-from ..privacy import shared_values
-from ..recipe import Finding, Recipe
+from ..recipe import Recipe
 from ..rules import NO_PATH, NO_VISITOR, SWITCHES
 from ..series import in_another_file, per_distinct
 from ..visitors import traced
 from . import pages, robots
+from .findings import BY_SHAPE, RULES, judge
 from .lines import Screened, is_among, named_pages
-from .proxies import forwarded_views, infer_proxies
+from .proxies import behind_proxies
 
-# Stands for every shape or agent that too few visitors share for it to be named.
-OTHERS = "(those of under five visitors)"
-_SUSPECT_SHARE = 0.01
 _REASON = pl.col("reason")
 _IS_VIEW = _REASON.is_null()
-
-# Each rule, and the column by which its findings are listed. What a browser does by itself goes
-# first, so that it cannot make its owner look like a robot.
-_BEHAVIOUR: dict[str, tuple[Callable[[pl.DataFrame], pl.DataFrame], str]] = {
-    "parts": (pages.parts, "shape"),
-    "bursts": (pages.bursts, "shape"),
-    "forwards": (pages.forwards, "shape"),
-    "heartbeats": (pages.heartbeats, "shape"),
-    "robots-txt": (robots.robots_txt, "user_agent"),
-    "speed": (robots.speed, "user_agent"),
-    "agent-changes": (robots.agent_changes, "user_agent"),
-    "disguises": (robots.disguises, "user_agent"),
-}
 
 
 class Cleaned(NamedTuple):
     """People's page views in the order of the log, and how they came about.
 
-    ``held`` numbers each view among the held requests. ``reasons`` has the rule or filter that
-    removed each request of the log, or null. ``recipe`` has what was inferred, and ``n_forwarded``
-    counts the views whose forwarded address is taken as the visitor's.
+    ``reasons`` has the rule or filter that removed each request of the log, or null. ``recipe``
+    has what was inferred and found.
     """
 
     views: pl.DataFrame
     reasons: pl.Series
     recipe: Recipe
-    n_forwarded: int
 
 
-def clean_until_settled(
-    screened: Callable[[Recipe], Sequence[Screened]], recipe: Recipe
+def clean(
+    screened: Callable[[Recipe], Sequence[Screened]], given: Recipe, look_for_pages: bool = True
 ) -> Cleaned:
-    """Clean the blocks that a function screens. If some files turn out to be pages, do it again."""
-    cleaned = _clean(screened(recipe), recipe, look_for_pages=not recipe.format)
-    if cleaned.recipe.pages == recipe.pages:
-        return cleaned
-    recipe = replace(recipe, pages=cleaned.recipe.pages)
-    return _clean(screened(recipe), recipe, look_for_pages=False)
+    """Clean the blocks that a function screens. A recipe that is not complete gets what is found.
 
-
-def _clean(blocks: Sequence[Screened], recipe: Recipe, look_for_pages: bool) -> Cleaned:
-    """Apply a recipe to screened requests. One that is not complete gets what the rules find."""
-    held, lines, files = (pl.concat(parts, rechunk=True) for parts in zip(*blocks, strict=True))
-    filters = filters_of(recipe)
+    If some files turn out to be pages, the log is screened a second time.
+    """
+    filters = filters_of(given)
     steps = pl.Enum([NO_PATH, NO_VISITOR, *SWITCHES, *(one.step for one in filters)])
-    held = held.cast({"reason": steps}).with_row_index("held")
-    forwarded = forwarded_views(held).with_columns(
-        is_view=pl.lit(held["reason"].is_null()).gather("index")
-    )
-    if not recipe.format:
-        proxies = infer_proxies(forwarded.filter("is_view"), held["reason"].null_count())
-        recipe = replace(recipe, proxies=recipe.proxies or proxies)
-    forwarded = forwarded.filter(pl.col("proxy").is_in(recipe.proxies))
-    if len(forwarded):
-        clients = held["client"].cast(pl.String).scatter(forwarded["index"], forwarded["origin"])
-        held = held.with_columns(clients.cast(pl.Categorical))
+    held, lines, files = (pl.concat(parts) for parts in zip(*screened(given), strict=True))
+    held = held.rechunk().cast({"reason": steps}).with_row_index("held")
+    columns = held.columns
+    held, recipe = behind_proxies(held, replace(given, findings=()))
     held = _traced(_without_repeats_and_crawlers(held, recipe))
-    found = held.sort("held")["reason"]
+    found = held["reason"].gather(held["held"].arg_sort())
     views = held.filter(_IS_VIEW)
     views = pages.with_traces(views.with_columns(pages.shapes(views["path"])))
-    if look_for_pages:
-        more = pages.pages_that_look_like_files(views, files)
-        recipe = recipe.with_options(pages=[*recipe.pages, *more])
-    named = is_among(named_pages(recipe))
-    is_named = per_distinct(
-        views["path"], lambda paths: paths.to_frame().with_columns(x=named)["x"]
+    if (
+        look_for_pages
+        and not given.format
+        and (more := pages.pages_that_look_like_files(views, files))
+    ):
+        return clean(
+            screened, given.with_options(pages=[*given.pages, *more]), look_for_pages=False
+        )
+    is_named = is_among(named_pages(recipe))
+    views = views.with_columns(
+        is_named=per_distinct(
+            views["path"], lambda paths: paths.to_frame().with_columns(x=is_named)["x"]
+        )
     )
-    views = views.with_columns(is_named=is_named)
 
-    n_lines = n_would_be(lines["reason"])
-    findings = []
-    removed = {}
-    for rule in _BEHAVIOUR:
-        goes, removed[rule], counts = _judge(views, rule, recipe)
-        findings += [Finding(rule, what, n, n / n_lines, remedy) for what, n, remedy in counts]
-        if goes.any():
-            found.scatter(views["held"].filter(goes), rule)
-            views = views.filter(~goes)
-            views = pages.with_traces(views) if rule in ("parts", "bursts") else views
+    def without(goes: pl.Series, reason: str) -> pl.DataFrame:
+        found.scatter(views["held"].filter(goes), reason)
+        return views.filter(~goes)
 
     def values_of(column: str) -> pl.Series:
         # Who the client is has only now been settled.
@@ -111,18 +77,20 @@ def _clean(blocks: Sequence[Screened], recipe: Recipe, look_for_pages: bool) -> 
             raise ValueError(f"The log has no column {column!r}. It has {listed(SCHEMA, 20)}.")
         return views[name]
 
-    private = private_conditions(recipe, values_of, views["visitor"])
+    total = n_would_be(lines["reason"])
+    for rule in RULES:
+        goes, recipe = judge(views, rule, recipe, total)
+        if goes.any():
+            views = without(goes, rule)
+            views = pages.with_traces(views) if rule in ("parts", "bursts") else views
+    recipe = replace(recipe, private=private_conditions(recipe, values_of, views["visitor"]))
     for one in filters:
-        goes = one.removes(values_of(one.column))
-        found.scatter(views["held"].filter(goes), one.step)
-        views = views.filter(~goes)
-    findings = [one for one in findings if not one.remedy or one.share >= _SUSPECT_SHARE]
-    recipe = replace(recipe, removed=removed, findings=tuple(findings), private=private)
-    reasons = lines["reason"].cast(steps).scatter(lines["is_held"].arg_true(), found)
+        views = without(one.removes(values_of(one.column)), one.step)
     # What is left of a part or a forward must not name an area, which would make it a page.
-    is_leftover = pl.col("shape").is_in([*removed["parts"], *removed["forwards"]])
-    views = views.select(*blocks[0].held.columns, "held", is_leftover=is_leftover).sort("held")
-    return Cleaned(views, reasons, recipe, int(forwarded["is_view"].sum()))
+    gone = [one.what for one in recipe.findings if one.rule in BY_SHAPE and not one.remedy]
+    views = views.select(*columns, is_leftover=pl.col("shape").is_in(gone) & ~pl.col("is_named"))
+    reasons = lines["reason"].cast(steps).scatter(lines["is_held"].arg_true(), found)
+    return Cleaned(views.sort("held"), reasons, recipe)
 
 
 def n_would_be(reasons: pl.Series) -> int:
@@ -161,49 +129,3 @@ def _traced(held: pl.DataFrame) -> pl.DataFrame:
         is_view = is_prefetch.fill_null(False) & pages.were_opened(held)
         held = held.with_columns(reason=pl.when(~is_view).then(_REASON))
     return robots.with_habits(held)
-
-
-def _judge(
-    views: pl.DataFrame, rule: str, recipe: Recipe
-) -> tuple[pl.Series, tuple[str, ...], list[tuple[str, int, str]]]:
-    """The views that a rule removes, its entry of the recipe, and what it found.
-
-    Each finding is a shape or an agent, its number of views and, for a suspect, what would remove
-    it. Under a complete recipe, what is guilty but not listed is only a suspect.
-    """
-    test, column = _BEHAVIOUR[rule]
-    rows = views.select("visitor", name=column, suspect=False).with_columns(
-        test(views).fill_null(False)
-    )
-    rows = rows.with_columns(liable=pl.coalesce("^liable$", "guilty"))
-    doubtful = rows.filter(pl.col("guilty") | pl.col("suspect"))
-    shared = shared_values(doubtful["name"], doubtful["visitor"])
-    name = pl.col("name")
-    is_shared = name.is_in(shared.implode()).fill_null(False)
-    names = recipe.removed.get(rule, ())
-    if not recipe.format:
-        guilty = (
-            doubtful.filter("guilty", is_shared).group_by("name").len().cast({"name": pl.String})
-        )
-        names = tuple(guilty.sort("len", "name", descending=[True, False])["name"])
-        names += () if rule in ("parts", "forwards") else (OTHERS,)
-    is_listed = name.is_in(names).fill_null(False)
-    has_others = OTHERS in names
-    goes = (pl.col("liable") & is_listed) | (pl.col("guilty") & ~is_shared & has_others)
-    rows = rows.with_columns(goes=goes & (rule not in recipe.skip))
-    is_suspect = (pl.col("guilty") | pl.col("suspect")) & is_shared & ~is_listed
-    what = pl.when(is_listed | is_shared).then(name).otherwise(pl.lit(OTHERS))
-    counts = rows.filter(pl.col("goes") | is_suspect).group_by("goes", what=what).len()
-    findings = []
-    for is_gone, text, n in (
-        counts.cast({"what": pl.String}).sort("len", "what", descending=True).rows()
-    ):
-        findings.append((text, n, "" if is_gone else _remedy(rule, text)))
-    return rows["goes"], names, [] if rule in recipe.skip else findings
-
-
-def _remedy(rule: str, name: str) -> str:
-    """How to remove a suspect. Only a disguise makes all requests of its agent a robot's."""
-    if rule == "disguises":
-        return Note("give ", Option("drop", f"agent={name}"))
-    return f"add {name!r} to {rule}, under [removed] in the recipe"

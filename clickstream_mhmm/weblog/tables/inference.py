@@ -8,6 +8,7 @@ import polars as pl
 from ...support.notes import Note, Option, Refusal
 from ...support.words import in_words, listed
 from ..names import candidates, plain_name
+from ..privacy import MANY_VISITORS
 from ..recipe import CLICKS, SESSIONS, Recipe
 from ..series import changes
 from .columns import (
@@ -268,19 +269,23 @@ def _guess(table: Table, roles: Roles, role: str, names: list[str] | None = None
     roles[role] = names[:1]
 
 
+def ids_of(role: str, table: Table, given: Recipe) -> list[str]:
+    """The columns named like such ids. A covariate "visitor" of few values is a kind of visitor."""
+    kept = described(table, given)
+    names = table.candidates(role)
+    return [n for n in names if n not in kept or table.cells[n].n_unique() >= MANY_VISITORS]
+
+
+def _names_somebody(table: Table, name: str) -> bool:
+    return any(read_ids(part, [name])["id"].count() for part in (table.head(1000), table))
+
+
 def _guess_user(table: Table, given: Recipe, roles: Roles) -> None:
     """A named person, with the address as a stand-in for rows that name none."""
     if "user" in roles:
         return
-    persons = table.candidates("person")
-    kept = described(table, given)
-    # A covariate "visitor" of few values says what kind of visitor it is.
-    persons = [name for name in persons if name not in kept or table.cells[name].n_unique() > 4]
-    names = [
-        name
-        for name in persons
-        if read_ids(table.head(1000), [name])["id"].count() or read_ids(table, [name])["id"].count()
-    ]
+    persons = ids_of("person", table, given)
+    names = [name for name in persons if _names_somebody(table, name)]
     if len(names) > 1:
         # A login is blank for most visitors, where a cookie is not.
         fewest = min(table.cells[name].null_count() for name in names)
