@@ -254,7 +254,8 @@ def score(
         scored = scoring.score(analysis, paths, out=out, progress=True, **_given(reading))
     for note in scored.notes:
         typer.echo(f"Note: {worded(note, as_flag)}", err=True)
-    typer.echo(f"{scored.largest_move} {scored.verdict}\nDone. Open {out / 'report.html'}")
+    typer.echo(f"{scored.largest_move} {scored.verdict} {scored.saved.firmness}".strip())
+    typer.echo(f"Done. Open {out / 'report.html'}")
 
 
 @app.command()

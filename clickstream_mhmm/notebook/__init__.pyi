@@ -7,8 +7,8 @@ from .markup import show_source as show_source
 from .markup import table_html as table_html
 from .outputs import Outputs as Outputs
 from .site.analysis import Analysis as Analysis
+from .site.analysis import fit_to_show as fit_to_show
 from .site.analysis import sessions_to_fit as sessions_to_fit
-from .site.choosing import choose_fit as choose_fit
 from .site.scoring import score as score
 from .site.workbench import Workbench as Workbench
 from .tables import write_csv as write_csv

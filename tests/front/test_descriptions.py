@@ -1,13 +1,18 @@
+import re
+from itertools import pairwise, product
+
 import numpy as np
 import pytest
 
-from clickstream_mhmm import Sequences
+from clickstream_mhmm import Sequences, fit_mmm, load_sessions
 from clickstream_mhmm.models import MHMM
+from clickstream_mhmm.models.profiles.contrasts import area_name
 from clickstream_mhmm.models.profiles.describing import (
     describe_profiles,
     profiles_of,
     visitor_findings,
 )
+from clickstream_mhmm.notebook import Analysis
 
 # Cluster 0 sees only a and b, and cluster 1 only c, so that every share can be counted.
 MODEL = MHMM(
@@ -101,3 +106,52 @@ def test_rare_pages_and_many_countries_give_no_findings_by_chance():
     country = {"country": rng.integers(40, size=5000).astype(str)}
     sessions = Sequences.from_lists(rng.integers(200, size=(5000, 8)), covariates=country)
     assert visitor_findings(sessions, ["country"]) == []
+
+
+def test_the_scale_of_survey_weights_makes_no_findings():
+    rng = np.random.default_rng(0)
+    country = {"country": rng.integers(5, size=300).astype(str)}
+    sessions = Sequences.from_lists(rng.integers(9, size=(300, 4)), covariates=country)
+    assert visitor_findings(sessions.with_weights(np.full(300, 100.5)), ["country"]) == []
+    assert visitor_findings(sessions.with_weights(np.full(300, 100)), ["country"])
+
+
+# What a session's areas must do, by the words of a description.
+DEEDS = {
+    "view (.*)": lambda row, area: area in row,
+    "start at (.*)": lambda row, area: row[0] == area,
+    "end at (.*)": lambda row, area: row[-1] == area,
+    "go from (.*) to (.*)": lambda row, *move: move in pairwise(row),
+    r"make over (\d+) clicks": lambda row, n: len(row) > int(n),
+    r"make at most (\d+) clicks": lambda row, n: len(row) <= int(n),
+    "keep to one area": lambda row: len(set(row)) == 1,
+    "step to another area and straight back": lambda row: any(
+        a == c != b for a, b, c in zip(row, row[1:], row[2:], strict=False)
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("file", "reading", "n_clusters"),
+    [
+        ("eshop_clothing_2008.csv.gz", {"page": "page 1 (main category)"}, 4),
+        ("sepsis.csv.gz", {"session": "case_id", "page": "activity"}, 3),
+        ("nasa_1995-08-01.tsv.gz", {}, 2),
+    ],
+)
+def test_every_contrast_and_name_is_true_of_real_sessions(real_data, file, reading, n_clusters):
+    data = load_sessions(real_data / file, **reading)
+    sessions = data.sessions.with_length(2)
+    fit = fit_mmm(sessions, n_clusters, n_init=2)
+    cluster = fit.model.predict(sessions).to_numpy()
+    rows = [list(map(area_name, row)) for row in sessions.to_lists()]
+    n_checked = 0
+    for profile in Analysis(data, fit).profiles:
+        for contrast, (words, deed) in product(profile.contrasts, DEEDS.items()):
+            if found := re.fullmatch(words, contrast.habit.deed):
+                does = np.array([deed(row, *found.groups()) for row in rows])
+                own, others = (does[(cluster == profile.cluster) == side].mean() for side in (1, 0))
+                assert (contrast.share, contrast.others) == pytest.approx((own, others))
+                assert "often" in contrast.name or own >= 0.75 or own <= 0.1
+                n_checked += 1
+    assert n_checked >= n_clusters

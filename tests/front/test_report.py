@@ -9,7 +9,9 @@ import pytest
 from matplotlib.patches import FancyArrowPatch
 
 import clickstream_mhmm as cm
-from clickstream_mhmm.notebook import Analysis, sessions_to_fit
+from clickstream_mhmm.models import refitting
+from clickstream_mhmm.models.profiles.contrasts import percent
+from clickstream_mhmm.notebook import Analysis, fit_to_show, sessions_to_fit
 from clickstream_mhmm.notebook.site import charts
 from clickstream_mhmm.weblog.loading import Loaded
 
@@ -37,7 +39,7 @@ def analysed(table, goal=None, exits=False, **reading):
     data = cm.load_sessions(table, weight="weight", categorical="country", **reading)
     options = {"max_clusters": 2, "max_states": 1, "exits": exits, "progress": False}
     choice = cm.select_model(sessions_to_fit(data, exits=exits), **options)
-    return Analysis(data, choice.best, choice, goal)
+    return Analysis(data, fit_to_show(choice), choice, goal)
 
 
 TABLE = clicks_table([[1, 1, 2, 2, 3], [3, 3, 4, 2]])
@@ -174,15 +176,18 @@ def test_the_gain_is_near_that_of_the_true_model():
     sessions = truth.sample([12] * 4000, 0)
     data = Loaded(sessions, "a simulation", [], [], None)
     text = text_of(Analysis(data, cm.fit_mhmm(sessions, (1, 1))).report)
-    gain = np.expm1((truth.score(sessions) - cm.fit_mmm(sessions, 1).log_likelihood) / 48000)
-    lower, upper = map(float, re.search(r"interval (\S+)% to (\S+)%", text).groups())
-    assert 0 < lower < 100 * gain < upper < lower + 3 and "% better than “everyone" in text
+    chain = cm.fit_mmm(sessions, 1, back=True)
+    gain = np.expm1((truth.score(sessions) - chain.log_likelihood) / 48000)
+    lower, upper = map(
+        float, re.search(r"chain, the change .*? interval (\S+)% to (\S+)%", text).groups()
+    )
+    assert 0 < lower < 100 * gain < upper < lower + 3
 
 
 def test_one_population_is_called_so():
     text = text_of(analysed(clicks_table([[1, 2, 3]] * 2).assign(weight=1)).report)
-    assert "The visitors do not fall into groups" in text and "come back" not in text
-    assert "The best split into 2 profiles does not predict clearly better" in text
+    assert "The visitors do not fall into groups" in text and "that come back" not in text
+    assert "No split that was compared both comes back" in text
 
 
 def test_coded_pages_can_be_named_in_the_rules_file(saved, tmp_path):
@@ -252,21 +257,59 @@ def test_an_outsize_agent_and_visitor_can_be_dropped_as_the_report_says(tmp_path
     assert len(rest.sessions) == 69 and not rest.outsize
 
 
-def test_profiles_that_dissolve_are_doubted_in_the_first_paragraph(saved):
+def test_a_size_that_was_asked_for_says_at_once_that_it_is_not_firm(saved):
     data = cm.load_sessions(clicks_table([[1, 2, 3]] * 2))
-    forced = Analysis(data, cm.fit_mmm(sessions_to_fit(data), 3)).report
-    assert "did not come back" in text_of(forced).partition("Source:")[0]
-    assert "did not come back" not in text_of(saved[2])
+    choice = cm.select_model(sessions_to_fit(data), n_clusters=4, family="chain", progress=False)
+    text = text_of(Analysis(data, fit_to_show(choice), choice).report)
+    lead = text.partition("Source:")[0]
+    assert "As you asked" in lead and "this split is not firm" in lead
+    counts = re.findall(r"that come back in resamples: (\d) of 4", text)
+    assert counts == [str(choice.assess().is_firm.sum())] * 2 and counts[0] != "4"
+    assert "not firm" not in text_of(saved[2])
 
 
-@pytest.mark.parametrize(("most", "words"), [(2, "1 to 2 or more is"), (4, "1 to 2 is")])
+def test_the_report_shows_the_numbers_that_decided_and_fits_nothing(monkeypatch):
+    analysis = analysed(TABLE)
+    table = analysis.choice.finalists
+    monkeypatch.setattr(refitting.Refit, "run", lambda _: 1 / 0)
+    text = text_of(analysis.report)
+    shown = table[table["n_states"] == analysis.model.n_states].iloc[0]
+    alike = table[table["n_clusters"] == 1].iloc[0]
+    change = float(re.search(r"changes by (\S+)%", text)[1])
+    assert change == pytest.approx(100 * np.expm1(shown.held_out - alike.held_out), abs=0.005)
+    # One hidden model can imitate both profiles, so it is their size that speaks for them.
+    assert f"only {shown.df} parameters, against that model's {alike.df}" in text
+    assert f"yes {percent(shown.overlap)}" in text and "not be completed" not in text
+
+
+def test_one_population_with_stages_is_shown_as_segments(tmp_path):
+    """Every session passes through the same stages, which two chains describe better than one."""
+    stages = np.eye(3) * 0.91 + 0.03
+    truth = cm.MHMM([[1 / 3] * 3], [stages], [np.eye(3, 4) * 0.6 + 0.1])
+    rows = truth.sample([12] * 1500, 0).to_lists()
+    table = pd.DataFrame({"sequence": [" > ".join(map(str, row)) for row in rows]})
+    data = cm.load_sessions(table)
+    choice = cm.select_model(data.sessions, max_clusters=3, max_states=1, progress=False)
+    assert choice.best.model.n_clusters == 1 and fit_to_show(choice) is choice.segments
+    Analysis(data, choice.segments, choice).save(tmp_path)
+    text = text_of((tmp_path / "report.html").read_text("utf-8"))
+    n = choice.segments.model.n_clusters
+    firm = f"Segments that come back in resamples: {n} of {n}."
+    assert "The visitors are not of separate kinds" in text and f"shown as {n} segments" in text
+    assert firm in text and "better than one population" not in text
+    assert firm in text_of(cm.score(tmp_path, table)._repr_html_())
+    alone = text_of(Analysis(data, choice.best, choice).report)
+    assert "do not fall into groups" in alone and f"A split into {n} segments" in alone
+
+
+@pytest.mark.parametrize(("most", "words"), [(2, "2 or more"), (4, "2")])
 def test_a_plausible_range_is_left_open_where_no_more_were_tried(most, words):
     """Two chains whose difference is worth its parameters to AIC3, and not to BIC."""
     stay, leave = np.eye(4) * 0.2 + 0.2, (1 - np.eye(4)) * 0.12 + 0.16
     sessions = cm.MMM([[0.25] * 4] * 2, [stay, leave]).sample([10] * 600, 0)
     choice = cm.select_mmm(sessions, range(1, most + 1), progress=False)
     analysis = Analysis(Loaded(sessions, "a simulation", [], [], None), choice.best, choice)
-    assert f"Anything from {words} plausible." in text_of(analysis.report)
+    assert f"The data does not rule out {words} profiles." in text_of(analysis.report)
 
 
 def returning(habit_of, n_visitors=60):

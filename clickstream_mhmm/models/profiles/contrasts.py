@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ...sequences import MISSING, Array, Sequences
+from ...support.folds import survey_scale
 from ...support.words import counted, duration
 
 _SMALL_EFFECT = 0.2  # Cohen's h
@@ -172,6 +173,7 @@ class Habits:
         views_only: bool = False,
     ):
         self.sizes = np.ones(len(sessions)) @ weights
+        self.scale = survey_scale(sessions.weights)
         self.habits: list[Habit] = []
         totals = []
         for habits, counts, chances in (
@@ -194,7 +196,7 @@ class Habits:
         share, rest, effect, errors = _compared(ours[0], n, theirs[0], m)
         # Long sessions see more of everything, so a habit must differ per click as well.
         rate, their_rate, _, rate_errors = _compared(ours[1], ours[2], theirs[1], theirs[2])
-        errors = np.minimum(errors, rate_errors)
+        errors = np.minimum(errors, rate_errors) / np.sqrt(self.scale)
         seeks = (share > rest) & (rate > _LEAST_RATIO * their_rate)
         avoids = (2 * share < rest) & (_LEAST_RATIO * rate < their_rate)
         avoids &= [habit.opposite is not None for habit in self.habits]

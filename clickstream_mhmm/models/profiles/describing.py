@@ -11,16 +11,18 @@ from numpy.typing import NDArray
 
 from ...sequences import MISSING, Array, Sequences
 from ...support.escaping import plain
+from ...support.folds import survey_scale
 from ...support.words import counted, duration, in_words
 from ..mixture.model import Mixture
 from .contrasts import Contrast, Habits, area_name, percent, tally
 
 _LEAD_INS = {"region": "from", "device": "on", "month": "in"}
 _PATH_STEPS = 4
-# Two parts of a name that open alike are joined by "and".
+# Two parts of a name that open alike say their opening once.
 _SHARED_OPENING = re.compile(
-    r"^((?:more|less) often (?:views|goes)|views|avoids|goes|more often) (.*), \1 "
+    r"^((?:(?:more|less) often )?(?:views|goes)|avoids|more often) (.*), \1 "
 )
+_TWO_ENDS = re.compile(r"^(more often (?:starts|ends) at) (.*), \1 ")
 _NOTABLE = 0.05  # the least excess over the site's share that is worth a mention
 
 
@@ -90,7 +92,7 @@ class Profile:
             )
         first, *more = map(str, self.contrasts)
         also = f" Also, {'; '.join(more)}." if more else ""
-        return f"Of these sessions, {first} in the other profiles.{also}"
+        return f"Of these sessions, {first} of the others.{also}"
 
     @property
     def lines(self) -> dict[str, str]:
@@ -179,7 +181,8 @@ def _named(contrasts: list[Contrast]) -> tuple[str, list[Contrast]]:
     # A plain part comes first, so that "more often" is never read as covering it.
     leading.sort(key=lambda one: (one.share < one.others, one.name != one.habit.name))
     avoided = [one for one in contrasts if one.share < one.others]
-    name = _SHARED_OPENING.sub(r"\1 \2 and ", ", ".join(one.name for one in leading))
+    name = ", ".join(one.name for one in leading)
+    name = _SHARED_OPENING.sub(r"\1 \2 and ", _TWO_ENDS.sub(r"\1 \2 or ", name))
     return name, list(dict.fromkeys(leading + contrasts[:2] + avoided[:1]))
 
 
@@ -279,7 +282,7 @@ def visitor_traits(sessions: Sequences, weights: Array, names: Iterable[str]) ->
         return []
     mix = pd.concat(mixes, names=["covariate", "level"])
     found = []
-    for k, size in enumerate(weights.sum(axis=0)):
+    for k, size in enumerate(weights.sum(axis=0) / survey_scale(sessions.weights)):
         table = pd.DataFrame({"share": mix[k], "overall": mix["all"]})
         excess = table.share - table.overall
         # Three standard errors, so that a small cluster is not described by its noise.

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from ...models.fit.finalists import Assessment
 from ...models.fit.results import Fit
-from ...models.fit.selection import DEFAULT_CRITERION
+from ...models.fit.selection import DEFAULT_CRITERION, assess
 from ...models.fit.verdict import Selection
 from ...models.mixture.model import Mixture
 from ...models.placement import MIN_CLICKS, Placement, place_sessions
@@ -55,6 +56,14 @@ def sessions_to_fit(data: Loaded, min_clicks: int = MIN_CLICKS, exits: bool = Fa
     return data.sessions if exits else sessions
 
 
+def fit_to_show(choice: Selection) -> Fit:
+    """The choice or, where that is one population, the best firm split of the family asked for."""
+    n_clusters, family = choice.asked
+    if n_clusters or choice.best.model.n_clusters > 1 or not (segments := choice.segments):
+        return choice.best
+    return segments if segments.model.family.name.startswith(family or "") else choice.best
+
+
 def placed_table(data: Loaded, placement: Placement) -> pd.DataFrame:
     """What ``sessions.csv`` holds: every session, with its group and each cluster's probability."""
     return data.table.assign(**{name: column.array for name, column in placement.table.items()})
@@ -96,6 +105,31 @@ class Analysis:
         """The model with the profiles' names."""
         return self.fit.model.renamed(clusters=self.placement.names)
 
+    @property
+    def are_segments(self) -> bool:
+        """Whether the fit divides visitors who, by the choice, are one population."""
+        return self.fit.model.n_clusters > 1 and bool(self.choice and not self.choice.has_groups)
+
+    @property
+    def noun(self) -> str:
+        """What the report calls a cluster."""
+        return "segment" if self.are_segments else "profile"
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        """The fit's held-out gains and firmness, from the folds and resamples of any choice."""
+        return self.choice.assess(self.fit) if self.choice else assess(self.fit, self.seed)
+
+    @cached_property
+    def firmness(self) -> str:
+        """The count of firm profiles in its one wording, which ``score`` repeats."""
+        if self.fit.model.n_clusters > 1:
+            with suppress(Exception):  # the report's own section tries again, and says what failed
+                is_firm = self.assessment.is_firm[self.placement.totals()[:-1] > 0]
+                count = f"{is_firm.sum()} of {len(is_firm)}"
+                return f"{self.noun.title()}s that come back in resamples: {count}."
+        return ""
+
     @cached_property
     def types(self) -> VisitorTypes | None:
         """The types of visitor, where enough visitors return."""
@@ -135,7 +169,7 @@ class Analysis:
         self.fit.model.save(draft / "model.json")  # so that its predict gives the column cluster
         criterion = self.choice.criterion if self.choice else DEFAULT_CRITERION
         settings = Settings.of(self.data, self.fit, self.placement, self.goal, criterion, self.seed)
-        settings.save(draft / SETTINGS)
+        settings._replace(firmness=self.firmness).save(draft / SETTINGS)
         (draft / "report.html").write_text(self.report, encoding="utf-8")
         if self.area_map:
             self.area_map.save(draft / AREAS_FILE)

@@ -8,6 +8,7 @@ import pandas as pd
 from ... import plots
 from ...explore.rules import association_rules
 from ...explore.transitions import exit_probabilities
+from ...models import refitting
 from ...models.placement import EVERYONE, Placement
 from ...models.profiles import describing
 from ...models.profiles.contrasts import area_name
@@ -32,6 +33,7 @@ def report_page(analysis: Any) -> str:
         charts=charts,
         checks=report_checks,
         describing=describing,
+        refitting=refitting,
         people=people,
         goal_routes=goal_routes,
         card_areas=card_areas,

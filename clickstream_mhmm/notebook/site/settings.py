@@ -54,6 +54,7 @@ class Settings(NamedTuple):
     clicks: dict[str, float]
     n_fitted: float
     findings: dict[str, dict[str, dict[str, float]]]
+    firmness: str = ""
 
     @classmethod
     def of(
