@@ -6,17 +6,18 @@ which would carry in what the held-out ones say.
 """
 
 from collections.abc import Iterable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..sequences import Array, Sequences
+from ..support.caching import computed_once
 from ..support.folds import Units, deal_folds
 from ..support.parallel import in_parallel
 from .engine.batch_em import BatchEM, Starts
-from .engine.corpus import Corpus
+from .engine.corpus import Cluster, Corpus
 from .engine.kernels.lanes import WIDTH
 from .engine.observations import Family
 from .engine.packing import Structure
@@ -58,23 +59,25 @@ class Refit(NamedTuple):
     def run(self) -> tuple[BatchEM, Starts]:
         """A small search on the first sample, whose winners go on to ever larger ones."""
         rng = np.random.default_rng(self.seed)
-        search: Search | None = None
-        board = None
+        close = precision(self.df)
+        sources: list[list[Cluster]] = []
         for sample in self.samples:
-            smaller = search
             search = Search(
                 self.corpus.part(*sample), self.structure, self.settings, rng, self.allowed
             )
-            if smaller and board:
-                sources = [smaller.batch.counts_in(vectors) for vectors in board.winners.vectors]
+            if sources:
                 starts = search.resumed_starts(sources, range(len(sources)))
             elif self.structure == (1,):
                 starts = search.random_starts(1)
             else:
-                starts = search.evolve(3, 2, precision(self.df)).winners
-            is_last = sample.multiples is None
-            board = search.settle(starts, precision(self.df) if is_last else self.df / 2)
-        assert search and board
+                starts = search.evolve(
+                    search.race(search.random_starts(WIDTH), 2), 4, 2, close
+                ).winners
+            board = search.settle(starts, close if sample.multiples is None else self.df / 2)
+            if sources and len(self.structure) > 1 and self.corpus.family.hidden:
+                # A small cluster may show only now, so those who missed it get a few more tries.
+                board = search.evolve(board, 4, 0, close, most_rounds=3)
+            sources = list(map(search.batch.counts_in, board.winners.vectors))
         return search.batch, board.winners
 
     def classify(self) -> tuple[Array, NDArray[np.int16]]:
@@ -142,7 +145,7 @@ class Refits:
         self._labels: dict[tuple[Size, bool], NDArray[np.int16]] = {}
         self._corpora: dict[tuple[Family, bool], tuple[Corpus, Corpus]] = {}
 
-    @cached_property
+    @computed_once
     def drawn(self) -> NDArray[Any]:
         rng = np.random.default_rng(self.seed)
         return resamples(self.training.sessions, N_RESAMPLES, rng)
@@ -171,7 +174,7 @@ class Refits:
             self._labels[size, False] = labels
         return [self.scores[size] for size in sizes]
 
-    @cached_property
+    @computed_once
     def gain_from_memory(self) -> Array:
         """(n,) what a chain of order 2 adds to the held-out log-likelihoods of one chain."""
         trained = (1 - self.held) * self.training.corpus.weights
@@ -205,4 +208,4 @@ class Refits:
 
 def _held_out(held: Array, refit: Refit) -> tuple[Array, NDArray[np.int16]]:
     scores, labels = refit.classify()
-    return (held * scores.clip(-1e300)).sum(axis=0), labels
+    return (held * scores).sum(axis=0), labels

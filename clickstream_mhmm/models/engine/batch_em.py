@@ -164,13 +164,17 @@ class BatchEM(Packing):
         options = em.RunOptions(1, 0, 0.0, False, with_entropy)
         return starts, self.advance(starts, np.arange(len(points)), options, with_scores)
 
-    def classify(self, starts: Starts) -> tuple[Array, NDArray[np.int16]]:
-        """(starts, n) each session's log-likelihood and likeliest cluster, under each start."""
+    def case_scores(self, starts: Starts) -> Array:
+        """(2, starts, cases) each case's log-likelihood and likeliest cluster, under each start."""
         scores = []
         for first in range(0, len(starts), WIDTH):
             points = starts.vectors[first : first + WIDTH, em.ACCEPTED]
             scores.append(self.evaluate(points, with_scores=True)[1].scores[..., : len(points)])
-        log_likelihoods, clusters = np.concatenate(scores, axis=2).transpose(1, 2, 0)
+        return np.concatenate(scores, axis=2).transpose(1, 2, 0).clip(-1e200)
+
+    def classify(self, starts: Starts) -> tuple[Array, NDArray[np.int16]]:
+        """The same for each session, as two arrays (starts, n)."""
+        log_likelihoods, clusters = self.case_scores(starts)
         cases = self.corpus.forest.session_case
         return log_likelihoods[:, cases], clusters.astype(np.int16)[:, cases]
 

@@ -81,9 +81,8 @@ class Leaderboard:
     def __or__(self, other: Leaderboard | None) -> Leaderboard:
         if other is None:
             return self
-        return Leaderboard.among(
-            Starts.joined([self.leaders, other.leaders]), other.dropped + self.dropped
-        )
+        both = Starts.joined([self.leaders, other.leaders])
+        return Leaderboard.among(both, other.dropped + self.dropped, max(WIDTH, len(self.leaders)))
 
     @property
     def winners(self) -> Starts:
@@ -253,44 +252,58 @@ class Search:
             traits.append((counts**2).sum(axis=0) / counts.sum(axis=0))
         return np.array([abs(own - np.array(traits)).sum(axis=1) for own in traits])
 
+    def _shortfalls(self, winners: Starts) -> Array:
+        """(W,) by how many nats another weighting's fit does better on each one's own sessions."""
+        corpus = self.batch.corpus
+        weights = corpus.shares * corpus.forest.case_weight
+        totals = np.einsum("ic,jc->ij", weights, self.batch.case_scores(winners)[0])
+        return totals.max(axis=1) - totals.diagonal()
+
     def evolve(
-        self, n: int, patience: int, progress: float, known: Leaderboard | None = None
+        self,
+        raced: Leaderboard,
+        n: int,
+        patience: int,
+        progress: float,
+        most_rounds: int = _MOST_ROUNDS,
     ) -> Leaderboard:
-        """Under each weighting, race ``n`` new starts a round, and keep half as many in the pool.
+        """Under each weighting, race ``n`` new starts a round, and keep half as many in a pool.
 
         Of starts that lie close together only the best is kept, so that one early leader cannot
         fill the pool. That radius shrinks from round to round, and so does the smoothing.
 
-        A weighting is done when it has not gained ``progress`` nats for ``patience`` rounds, nor
-        for twice as long as it took to get there.
+        A weighting is done after ``patience`` rounds that gain less than ``progress`` nats. One of
+        several goes on while another's fit shows that it could do better, but it never starts from
+        that fit. A lone one goes on for twice as long as its last gain took to find.
         """
-        n_kept = max(2, n // 2)
-        pool = self.race(self.random_starts(max(n, WIDTH)), n_kept)
-        raced = known or Leaderboard(pool.leaders[:0])
-        radius = np.median(self._distances(pool.leaders))
-        best = np.full(len(pool.winners), -np.inf)
+        pool = Leaderboard(raced.leaders[:0])
+        radius = np.median(self._distances(raced.leaders))
+        best = np.full(len(raced.winners), -np.inf)
         last_gain = np.zeros(len(best))
-        for age in range(_MOST_ROUNDS):
+        for age in range(most_rounds + 1):
             both = Starts.joined([pool.leaders, raced.leaders])
             alike = self._distances(both) <= radius * _COOLING**age
-            pool = Leaderboard.among(both, pool.dropped + raced.dropped, n_kept, alike)
+            pool = Leaderboard.among(both, pool.dropped + raced.dropped, n // 2, alike)
             has_gained = pool.winners.objective > best + progress
-            if len(best) == 1 and has_gained.all():
-                # Otherwise a start that merely ran on would pass for progress in the next round.
-                ran_on = self._run(
-                    pool.leaders[:WIDTH], 4 * _FINAL, max(self.settings.tol, _RACE_TOL)
-                )
-                pool = Leaderboard(
-                    Starts.joined([ran_on, pool.leaders[WIDTH:]]).ranked(), pool.dropped
-                )
-            best[has_gained] = pool.winners.objective[has_gained]
             last_gain[has_gained] = age
-            going_on = np.flatnonzero(age - last_gain < (2 * last_gain).clip(patience))
-            if not len(going_on):
+            goes_on = age - last_gain < patience
+            if len(best) > 1:
+                goes_on |= self._shortfalls(pool.winners) > progress
+            else:
+                goes_on |= age < 3 * last_gain
+                # Otherwise a start that merely ran on would pass for progress in the next round.
+                pool = self._run_on(pool) if has_gained.all() else pool
+            best[has_gained] = pool.winners.objective[has_gained]
+            if age == most_rounds or not goes_on.any():
                 break
-            offspring = self._offspring(pool, going_on.repeat(n))
+            each = max(n, 2 * WIDTH // goes_on.sum())
+            offspring = self._offspring(pool, np.flatnonzero(goes_on).repeat(each))
             raced = self.race(offspring, n // 2, _SMOOTHING * _COOLING**age)
         return pool
+
+    def _run_on(self, pool: Leaderboard) -> Leaderboard:
+        best = self._run(pool.leaders[:WIDTH], 4 * _FINAL, max(self.settings.tol, _RACE_TOL))
+        return Leaderboard(Starts.joined([best, pool.leaders[WIDTH:]]).ranked(), pool.dropped)
 
     def improve(self, known: Leaderboard | None = None) -> Leaderboard:
         """The full search, from random starts and from what has been found so far."""
@@ -299,7 +312,9 @@ class Search:
         else:
             # Chains have more optima than hidden models, and cost less.
             n = self.field * (1 if self.batch.corpus.family.hidden else 2)
-            board = self.evolve(n, _PATIENCE, AGREEMENT, known)
+            board = self.evolve(
+                self.race(self.random_starts(n), n // 2) | known, n, _PATIENCE, AGREEMENT
+            )
         return replace(self.polish(board), is_final=True)
 
     def embedded(self, smaller: BatchEM, point: Array) -> Starts:

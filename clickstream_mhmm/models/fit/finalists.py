@@ -63,6 +63,7 @@ class Finalists:
         leaders = {}
         for key, fit in sorted(fits.items(), key=lambda item: -item[1].bic):
             leaders[fit.model.hidden, fit.model.n_clusters] = key
+        self.leaders = list(leaders.values())
         self.chain = leaders[False, 1]
         singles = (
             key for key, fit in fits.items() if fit.model.hidden and self.n_clusters[key] == 1
@@ -72,15 +73,16 @@ class Finalists:
         self.scores: dict[Hashable, Array] = {
             MEMORY: refits.held_out([(plain.family, (1,))])[0] + refits.gain_from_memory
         }
-        self._score([key for (hidden, _), key in leaders.items() if not hidden], executor, bar)
+        self.score([key for (hidden, _), key in leaders.items() if not hidden], executor, bar)
         # Hidden models cost far more. One is out if it cannot keep up even on its own sessions.
         to_beat = {False: self.singles[0], True: self.top(self.splits) or self.chain}
         margin = Z * self.lead(self.ranked[0], self.chain).error
         hidden = {key for (hidden, _), key in leaders.items() if hidden} | {self.hidden_singles[0]}
         least = {key: self.mean[to_beat[self.n_clusters[key] > 1]] - margin for key in hidden}
-        self._score([key for key in fits if fitted[key] > least.get(key, np.inf)], executor, bar)
+        self.score([key for key in fits if fitted[key] > least.get(key, np.inf)], executor, bar)
 
-    def _score(self, keys: list[Hashable], executor: Any, bar: Any) -> None:
+    def score(self, keys: list[Hashable], executor: Any = None, bar: Any = None) -> None:
+        """Make these candidates finalists."""
         sizes = [self.fits.draft(key).size for key in keys]
         self.scores.update(zip(keys, self.refits.held_out(sizes, executor, bar), strict=True))
         self.mean = {key: self.refits.gain(scores).mean for key, scores in self.scores.items()}

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ...support.caching import computed_once
 from ...support.checks import check_choice
 from ...support.summary import Summarised, Summary
 from ...support.words import counted, in_words
@@ -89,13 +89,13 @@ class Selection(Summarised):
     asked: tuple[int | None, str | None] = None, None
     refits: Refits | None = None
 
-    @cached_property
+    @computed_once
     def _judge(self) -> Finalists:
         fits = self.fits if self.limits else self.fits | self.rival_fits
         refits = self.refits or Refits(next(iter(fits.values())).training)
         return Finalists(self.fits if self.limits else Fits(fits), refits)
 
-    @cached_property
+    @computed_once
     def table(self) -> pd.DataFrame:
         """One row per candidate, with every criterion; the best first.
 
@@ -121,7 +121,7 @@ class Selection(Summarised):
         """
         return self._judge.table()
 
-    @cached_property
+    @computed_once
     def _singles(self) -> list[tuple[Fits, Any]]:
         """Where each fit of one cluster is kept."""
         places = [(fits, key) for fits in (self.fits, self.rival_fits) for key in fits]
@@ -131,7 +131,7 @@ class Selection(Summarised):
     def _formula(self) -> str:
         return "BIC" if self.criterion == HELD_OUT else self.criterion
 
-    @cached_property
+    @computed_once
     def rivals(self) -> pd.DataFrame:
         """The best model of one population in each family, and a chain with a longer memory."""
         fits = [fits.draft(key) for fits, key in self._singles]
@@ -167,7 +167,7 @@ class Selection(Summarised):
         model = self.fits.draft(key).model
         return n_clusters in (None, model.n_clusters) and model.family.name.startswith(family or "")
 
-    @cached_property
+    @computed_once
     def _key(self) -> Any:
         """Where the choice is among the ``fits``."""
         keys = list(self.fits)
@@ -177,8 +177,9 @@ class Selection(Summarised):
             return next(filter(self._is_asked, (keys[row] for row in self.table.index)))
         judge = self._judge
         if any(self.asked):
-            keys = [key for key in judge.ranked if key != MEMORY and self._is_asked(key)]
-            return judge.choose(keys) or keys[0]
+            keys = list(filter(self._is_asked, judge.leaders))
+            judge.score(keys)
+            return judge.choose(keys) or max(keys, key=judge.mean.__getitem__)
         key = judge.choose(judge.ranked)
         return self._single[1] if key == MEMORY else key
 
@@ -187,7 +188,7 @@ class Selection(Summarised):
         """The choice. Over every family, a mixture must beat the chain of order 2 as well."""
         return self.fits[self._key]
 
-    @cached_property
+    @computed_once
     def segments(self) -> Fit | None:
         """The best firm mixture that beats one chain, even where one population does better."""
         if self.criterion == HELD_OUT and self.has_groups and not any(self.asked):
