@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..models.criteria import CRITERIA
+from ..models.criteria import CRITERIA, HELD_OUT
 from ..models.fit.selection import select_model
 from ..models.mixture.model import MMM, Mixture
 from ..sequences import Sequences
@@ -19,8 +19,8 @@ from . import site_like
 from .resumable import Rows, run_resumably
 from .site_like import COVARIATES, random_model, random_sessions
 
-# From a number of pages and a generator, to the true model; a second-order chain has none here.
-Truth: TypeAlias = Callable[[int, np.random.Generator], Mixture | None]
+# From a number of pages and a generator, to the true model.
+Truth: TypeAlias = Callable[[int, np.random.Generator], Mixture]
 
 SIZES = (500, 2000, 5000, 20_000)
 _NEW_SESSIONS = 2000
@@ -49,22 +49,28 @@ def _hidden_mixture(n_pages: int, rng: np.random.Generator, **options: Any) -> M
     return random_model(rng.integers(2, 5, rng.integers(2, 6)).tolist(), n_pages, rng, **options)
 
 
-ONE_POPULATION: dict[str, Truth] = {
+# Processes of one population that no candidate can express.
+_UNFITTED = {
+    "second-order chain": site_like.second_order_sessions,
+    "revisits": site_like.revisiting_sessions,
+    "a chain for each session": site_like.own_chain_sessions,
+}
+# A truth's place in this list seeds its data sets.
+TRUTHS: dict[str, Truth | None] = {
     "one chain": _chain,
     "one chain with Back": partial(_chain, back=True),
     "one HMM, 5 to 8 states": partial(_hmm, states=(5, 8)),
     "one HMM, 2 to 4 states": partial(_hmm, states=(2, 4)),
-    "second-order chain": lambda n_pages, rng: None,
-}
-MIXTURES: dict[str, Truth] = {
+    "second-order chain": None,
     "chains": _chains,
     "chains, weakly apart": partial(_chains, own=0.5),
     "hidden": _hidden_mixture,
     "hidden, with covariates": partial(_hidden_mixture, with_covariates=True),
     "hidden, crisp states": partial(_hidden_mixture, sharpness=(0.9, 0.98)),
     "hidden, blurred states": partial(_hidden_mixture, sharpness=(0.3, 0.5)),
+    "revisits": None,
+    "a chain for each session": None,
 }
-TRUTHS = ONE_POPULATION | MIXTURES
 
 
 @dataclass(frozen=True)
@@ -83,12 +89,12 @@ class DataSet:
         )
         n_pages = int(rng.integers(5, 21))
         total = self.n + _NEW_SESSIONS
-        model = TRUTHS[self.truth](n_pages, rng)
-        drawn = (
-            random_sessions(model, total, rng)
-            if model
-            else site_like.second_order_sessions(n_pages, total, rng)
-        )
+        if make := TRUTHS[self.truth]:
+            model = make(n_pages, rng)
+            drawn = random_sessions(model, total, rng)
+        else:
+            model = None
+            drawn = _UNFITTED[self.truth](n_pages, total, rng)
         return model, drawn[: self.n], drawn[self.n :]
 
 
@@ -101,7 +107,11 @@ def _select(task: DataSet) -> Rows:
     row |= {"pages": len(sessions.symbols), "true_K": truth.n_clusters if truth else 1}
     row |= {"family": best.family.name, "n_states": sorted(best.n_states)}
     row |= {"plausible": list(choice.plausible_clusters), "converged": choice.best.converged}
-    row |= {name: choice.by(name).best.model.n_clusters for name in CRITERIA}
+    row[HELD_OUT] = best.n_clusters
+    row["segments"] = choice.segments.model.n_clusters if choice.segments else 0
+    for name in CRITERIA:
+        other = choice.by(name)
+        row[name] = int(other.table.n_clusters.iloc[0]) if other.has_groups else 1
     for name, model in ("", best), ("true_", truth):
         if model:
             row[f"{name}ari"] = adjusted_rand(new.covariates.cluster, model.predict(new))
@@ -120,8 +130,9 @@ def run_study(
 ) -> pd.DataFrame:
     """One row per data set, with ``n_data_sets`` for each kind of truth and each size.
 
-    A criterion's column holds the number of clusters that it chooses. ``ari`` (the adjusted Rand
-    index) and ``held_out`` (nats per click) are those of the default choice on new sessions.
+    A criterion's column holds the number of clusters that it chooses, and ``segments`` that of
+    the best firm split, or 0. ``ari`` (the adjusted Rand index) and ``held_out`` (nats per click)
+    are those of the default choice on new sessions.
     """
     tasks = [
         DataSet(truth, n, number, seed)

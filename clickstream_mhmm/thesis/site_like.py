@@ -76,7 +76,34 @@ def second_order_sessions(n_symbols: int, n_sessions: int, rng: np.random.Genera
     pages = list(chain.sample([2] * n_sessions, rng).codes.reshape(-1, 2).T)
     while len(pages) < _LONGEST:
         pages.append(move.draw(pages[-2] * n_symbols + pages[-1]))
-    lengths = _lengths(n_sessions, rng)
-    codes = np.transpose(pages)[np.arange(_LONGEST) < lengths[:, None]]
-    one_cluster = {"cluster": np.zeros(n_sessions, int)}
-    return Sequences(codes, np.append(0, lengths.cumsum()), chain.symbols, None, one_cluster)
+    return _cut(np.transpose(pages), n_symbols, rng)
+
+
+def revisiting_sessions(n_symbols: int, n_sessions: int, rng: np.random.Generator) -> Sequences:
+    """One population, in which 30% of the clicks from the third on go to any earlier page."""
+    chain = random_model([1], n_symbols, rng, hidden=False)
+    move = RowSampler(chain.transition[0], rng)
+    pages = chain.sample([_LONGEST] * n_sessions, rng).codes.reshape(n_sessions, -1).copy()
+    for t in range(2, _LONGEST):
+        earlier = pages[np.arange(n_sessions), rng.integers(t - 1, size=n_sessions)]
+        pages[:, t] = np.where(rng.random(n_sessions) < 0.3, earlier, move.draw(pages[:, t - 1]))
+    return _cut(pages, n_symbols, rng)
+
+
+def own_chain_sessions(n_symbols: int, n_sessions: int, rng: np.random.Generator) -> Sequences:
+    """One population, whose sessions each draw their rows from Dirichlet(10 × a common row)."""
+    chain = random_model([1], n_symbols, rng, hidden=False)
+    rows = rng.standard_gamma(10 * chain.transition[0], (n_sessions, n_symbols, n_symbols))
+    move = RowSampler(rows.reshape(-1, n_symbols), rng)
+    pages = [chain.sample([1] * n_sessions, rng).codes]
+    while len(pages) < _LONGEST:
+        pages.append(move.draw(np.arange(n_sessions) * n_symbols + pages[-1]))
+    return _cut(np.transpose(pages), n_symbols, rng)
+
+
+def _cut(pages: np.ndarray, n_symbols: int, rng: np.random.Generator) -> Sequences:
+    """(n, longest) pages of one population, as sessions of the usual lengths."""
+    lengths = _lengths(len(pages), rng)
+    codes = pages[np.arange(_LONGEST) < lengths[:, None]]
+    one_cluster = {"cluster": np.zeros(len(pages), int)}
+    return Sequences(codes, np.append(0, lengths.cumsum()), range(n_symbols), None, one_cluster)
