@@ -92,27 +92,26 @@ def resamples(sessions: Sequences, n: int, rng: np.random.Generator) -> NDArray[
     return np.array([units.resample(rng) / whole for _ in range(n)], np.float32)
 
 
-def labels_of(fit: Estimate) -> NDArray[np.int64]:
+def labels_of(fit: Estimate) -> NDArray[np.int16]:
     """(n,) each session's likeliest cluster."""
     batch, point = fit.in_engine()
-    return batch.classify(Starts.at(point[None], ""))[1][0].astype(np.int64)
+    return batch.classify(Starts.at(point[None], ""))[1][0]
 
 
-def jaccard(labels: NDArray[np.int64], others: NDArray[Any], weights: Array, n: int) -> Array:
+def jaccard(labels: NDArray[Any], others: NDArray[Any], weights: Array, n: int) -> Array:
     """(n, n) the weight that two clusters share, over the weight that either has."""
-    both = np.bincount(labels * n + others, weights, n * n).reshape(n, n)
+    both = np.bincount(labels.astype(np.int64) * n + others, weights, n * n).reshape(n, n)
     return both / (both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both).clip(1e-300)
 
 
-def overlaps(fit: Estimate, resampled: NDArray[np.int16], drawn: NDArray[Any]) -> Array:
-    """(resamples, K) each cluster's Jaccard overlap with the most similar one of each resample.
+def overlaps(
+    sessions: Sequences, n: int, labels: NDArray[Any], resampled: NDArray[Any], drawn: NDArray[Any]
+) -> Array:
+    """(resamples, n) each cluster's Jaccard overlap with the most similar one of each resample.
 
     As in Hennig (2007), only the sessions that were drawn count. A cluster of fewer than
     ``LEAST_VISITORS`` gets 0.
     """
-    sessions = fit.sessions
-    labels = labels_of(fit)
-    n = fit.model.n_clusters
     pairs = zip(resampled, (sessions.weights * (own > 0) for own in drawn), strict=True)
     found = np.array([jaccard(labels, *pair, n).max(axis=1) for pair in pairs])
     units = Units.of(sessions.weights, sessions.visitors)
@@ -140,8 +139,10 @@ class Refits:
         self.units = Units.of(sessions.weights, visitors)
         self.held = deal_folds(sessions.weights, n_folds, rng, visitors)
         self.held /= sessions.weights.clip(1e-300)
+        # The last refit of the folds is to all sessions, in a lane that would be idle.
+        self.trained = np.vstack([1 - self.held, np.ones(len(sessions))])
         self.scores: dict[Size, Array] = {}
-        self.overlaps: dict[tuple[Estimate, bool], Array] = {}
+        self.overlaps: dict[tuple[Estimate, bool, bool], Array] = {}
         self._labels: dict[tuple[Size, bool], NDArray[np.int16]] = {}
         self._corpora: dict[tuple[Family, bool], tuple[Corpus, Corpus]] = {}
 
@@ -154,7 +155,7 @@ class Refits:
         family, structure = size
         training = self.training.of_family(family)
         if (family, is_resampled) not in self._corpora:
-            weightings = self.drawn if is_resampled else 1 - self.held
+            weightings = self.drawn if is_resampled else self.trained
             self._corpora[family, is_resampled] = shrunk(training.corpus, weightings)
         corpus = self._corpora[family, is_resampled][len(structure) > 1]
         prior = ON_HIDDEN if family.hidden else ON_CHAINS
@@ -177,7 +178,7 @@ class Refits:
     @computed_once
     def gain_from_memory(self) -> Array:
         """(n,) what a chain of order 2 adds to the held-out log-likelihoods of one chain."""
-        trained = (1 - self.held) * self.training.corpus.weights
+        trained = self.trained[:-1] * self.training.corpus.weights
         return gain_from_memory(self.training.sessions, trained, self.held)
 
     def gain(self, scores: Array, baseline: Array | float = 0.0) -> Gain:
@@ -188,24 +189,25 @@ class Refits:
         variance = self.units.covariance_of_sums(residuals[:, None]).item()
         return Gain(mean, float(np.sqrt(variance) / sessions.n_observed))
 
-    def overlap(self, fit: Estimate, is_resampled: bool = True) -> Array:
-        """(K,) each cluster's mean overlap with the resamples' clusters, or else the folds'."""
-        key = fit, is_resampled
-        if key not in self.overlaps and fit.model.n_clusters > 1:
+    def overlap(self, fit: Estimate, is_draft: bool = False, is_resampled: bool = True) -> Array:
+        """(K,) each cluster's mean overlap with the resamples' clusters, or else the folds'.
+
+        A draft may sit at a poor optimum, so the refit to all sessions stands in for it.
+        """
+        key = fit, is_draft, is_resampled
+        n = fit.model.n_clusters
+        if key not in self.overlaps and n > 1:
             if (fit.size, is_resampled) not in self._labels:
                 self._labels[fit.size, is_resampled] = self._refit(
                     fit.size, is_resampled
                 ).classify()[1]
-            labels = self._labels[fit.size, is_resampled]
-            drawn = self.drawn if is_resampled else 1 - self.held
-            self.overlaps[key] = overlaps(fit, labels, drawn).mean(axis=0)
+            own = self._labels[fit.size, False][-1] if is_draft else labels_of(fit)
+            drawn = self.drawn if is_resampled else self.trained[:-1]
+            others = self._labels[fit.size, is_resampled][: len(drawn)]
+            self.overlaps[key] = overlaps(fit.sessions, n, own, others, drawn).mean(axis=0)
         return self.overlaps.get(key, np.ones(1))
-
-    def is_firm(self, fit: Estimate) -> bool:
-        """Folds are more alike than resamples, so what dissolves in them needs no resampling."""
-        return self.overlap(fit, False).min() >= FIRM and self.overlap(fit).min() >= FIRM
 
 
 def _held_out(held: Array, refit: Refit) -> tuple[Array, NDArray[np.int16]]:
     scores, labels = refit.classify()
-    return (held * scores).sum(axis=0), labels
+    return (held * scores[:-1]).sum(axis=0), labels

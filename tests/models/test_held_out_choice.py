@@ -83,7 +83,9 @@ def test_the_overlap_is_hennigs():
     own = fit.model.predict(sessions).to_numpy()
     others = np.where(rng.random((3, 60)) < 0.8, 1 - own, own)
     drawn = rng.poisson(1, (3, 60))
-    for found, labels, times in zip(overlaps(fit, others, drawn), others, drawn, strict=True):
+    for found, labels, times in zip(
+        overlaps(sessions, 2, own, others, drawn), others, drawn, strict=True
+    ):
         ours, theirs = (
             [set(np.flatnonzero((x == k) & (times > 0))) for k in (0, 1)] for x in (own, labels)
         )

@@ -51,6 +51,7 @@ class Finalists:
     def __init__(self, fits: Fits, refits: Refits, executor: Any = None, bar: Any = None) -> None:
         self.fits = fits
         self.refits = refits
+        self.least_overlap: dict[Hashable, float] = {}
         plain = refits.training.of_kind(hidden=False, back=False)
         n_pages = len(plain.sessions.symbols)
         n_clicks = plain.sessions.n_observed / plain.corpus.scale
@@ -92,7 +93,16 @@ class Finalists:
         return self.refits.gain(self.scores[key], self.scores[other])
 
     def is_firm(self, key: Hashable) -> bool:
-        return self.n_clusters[key] == 1 or self.refits.is_firm(self.fits.draft(key))
+        if self.n_clusters[key] == 1:
+            return True
+        fit = self.fits.draft(key)
+        # Folds are more alike than resamples, so what dissolves in them needs no resampling.
+        for is_resampled in False, True:
+            overlap = self.refits.overlap(fit, not fit.board.is_final, is_resampled)
+            self.least_overlap[key] = overlap.min()
+            if overlap.min() < FIRM:
+                return False
+        return True
 
     def top(self, keys: Iterable[Hashable]) -> Hashable | None:
         """The firm one that predicts best."""
@@ -140,8 +150,6 @@ class Finalists:
         rows = []
         for key in self.ranked:
             fit = self.fits.get(key)
-            known = self.refits.overlaps
-            overlap = known.get((fit, True), known.get((fit, False), np.nan)) if fit else np.nan
             rows.append(
                 {
                     "family": fit.model.family.name if fit else MEMORY,
@@ -150,7 +158,7 @@ class Finalists:
                     "df": self.df[key],
                     "held_out": self.mean[key],
                     **dict(zip(["behind", "standard_error"], self.lead(top, key), strict=True)),
-                    "overlap": np.min(overlap),
+                    "overlap": self.least_overlap.get(key, np.nan),
                 }
             )
         return pd.DataFrame(rows).rename_axis("finalist")

@@ -119,6 +119,7 @@ class Selection(Summarised):
         its paired ``standard_error``. ``overlap`` is that of the least firm cluster, wherever the
         choice needed it.
         """
+        _ = self.best, self.segments  # which find the overlaps that they need
         return self._judge.table()
 
     @computed_once

@@ -108,7 +108,11 @@ def _replicates(fit: Estimate, task: tuple[int, np.random.Generator]) -> tuple[A
         overlap = jaccard(labels, theirs, fit.sessions.weights, model.n_clusters)
         values.append(_flat(_aligned(refitted, model, overlap)))
     is_elsewhere = anew.objective > own.objective + AGREEMENT
-    return np.array(values), overlaps(fit, batch.classify(anew)[1], drawn), is_elsewhere
+    return (
+        np.array(values),
+        overlaps(fit.sessions, model.n_clusters, labels, batch.classify(anew)[1], drawn),
+        is_elsewhere,
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
