@@ -20,8 +20,9 @@ from .engine.batch_em import BatchEM, Starts
 from .engine.corpus import Cluster, Corpus
 from .engine.kernels.lanes import WIDTH
 from .engine.observations import Family
-from .engine.packing import Structure
+from .engine.packing import Packing, Structure
 from .engine.search import EMSettings, Search
+from .mixture.model import Mixture
 from .shrinkage import ON_CHAINS, ON_HIDDEN, gain_from_memory, shrunk
 from .training import Estimate, Sample, TrainingSet, precision, samples
 
@@ -46,7 +47,11 @@ class Gain(NamedTuple):
 
 
 class Refit(NamedTuple):
-    """All that a worker needs to fit one structure under each weighting of a corpus."""
+    """All that a worker needs to fit one structure under each weighting of a corpus.
+
+    ``known`` may hold the fit to all sessions. It tells a refit that it should search on, and is
+    never a start.
+    """
 
     corpus: Corpus
     structure: Structure
@@ -54,12 +59,14 @@ class Refit(NamedTuple):
     samples: list[Sample]
     df: int
     seed: Any
+    known: list[Array]
     allowed: Array | float = 1.0
 
     def run(self) -> tuple[BatchEM, Starts]:
         """A small search on the first sample, whose winners go on to ever larger ones."""
         rng = np.random.default_rng(self.seed)
         close = precision(self.df)
+        n = WIDTH // 2 if self.corpus.family.hidden else WIDTH
         sources: list[list[Cluster]] = []
         for sample in self.samples:
             search = Search(
@@ -71,12 +78,13 @@ class Refit(NamedTuple):
                 starts = search.random_starts(1)
             else:
                 starts = search.evolve(
-                    search.race(search.random_starts(WIDTH), 2), 4, 2, close
+                    search.race(search.random_starts(WIDTH), n // 2), n, 2, close
                 ).winners
             board = search.settle(starts, close if sample.multiples is None else self.df / 2)
-            if sources and len(self.structure) > 1 and self.corpus.family.hidden:
+            if sources and len(self.structure) > 1:
                 # A small cluster may show only now, so those who missed it get a few more tries.
-                board = search.evolve(board, 4, 0, close, most_rounds=3)
+                search.yardsticks = [Starts.at(point[None], "") for point in self.known]
+                board = search.evolve(board, 4, 0, self.df / 2, most_rounds=3)
             sources = list(map(search.batch.counts_in, board.winners.vectors))
         return search.batch, board.winners
 
@@ -141,6 +149,7 @@ class Refits:
         self.held /= sessions.weights.clip(1e-300)
         # The last refit of the folds is to all sessions, in a lane that would be idle.
         self.trained = np.vstack([1 - self.held, np.ones(len(sessions))])
+        self.known: dict[Size, Mixture] = {}
         self.scores: dict[Size, Array] = {}
         self.overlaps: dict[tuple[Estimate, bool, bool], Array] = {}
         self._labels: dict[tuple[Size, bool], NDArray[np.int16]] = {}
@@ -162,7 +171,11 @@ class Refits:
         settings = EMSettings(training.settings.max_iter, 1e-7, prior=prior)
         df = training.degrees_of_freedom(structure)
         seed = [self.seed, is_resampled, family.hidden, family.back, *structure]
-        return Refit(corpus, structure, settings, self.samples, df, seed)
+        known = []
+        if model := self.known.get(size):
+            in_order = model.reordered(np.argsort(model.structure, kind="stable").tolist())
+            known.append(training.point_of(Packing(corpus, structure), in_order))
+        return Refit(corpus, structure, settings, self.samples, df, seed, known)
 
     def held_out(self, sizes: Iterable[Size], executor: Any = None, bar: Any = None) -> list[Array]:
         """For each model, (n,) the log-likelihood of each session under the refit that lacks it."""

@@ -138,6 +138,7 @@ class Search:
         self.mover = Mover(corpus.tokens.shares, rng)
         self.allowed = allowed
         self.bar = bar
+        self.yardsticks: list[Starts] = []  # fits that the weightings should match, unaided
         self.field = max(WIDTH // 2, min(_FIELD, _FIELD_CELLS // self.batch.size))
 
     def _starts(self, proposals: Sequence[tuple[list[Cluster], str]], weightings: Any) -> Starts:
@@ -253,10 +254,11 @@ class Search:
         return np.array([abs(own - np.array(traits)).sum(axis=1) for own in traits])
 
     def _shortfalls(self, winners: Starts) -> Array:
-        """(W,) by how many nats another weighting's fit does better on each one's own sessions."""
+        """(W,) by how many nats another fit does better on each weighting's own sessions."""
         corpus = self.batch.corpus
+        rivals = Starts.joined([winners, *self.yardsticks])
         weights = corpus.shares * corpus.forest.case_weight
-        totals = np.einsum("ic,jc->ij", weights, self.batch.case_scores(winners)[0])
+        totals = np.einsum("ic,jc->ij", weights, self.batch.case_scores(rivals)[0])
         return totals.max(axis=1) - totals.diagonal()
 
     def evolve(

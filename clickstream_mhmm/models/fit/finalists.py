@@ -79,12 +79,20 @@ class Finalists:
         to_beat = {False: self.singles[0], True: self.top(self.splits) or self.chain}
         margin = Z * self.lead(self.ranked[0], self.chain).error
         hidden = {key for (hidden, _), key in leaders.items() if hidden} | {self.hidden_singles[0]}
+        hidden = {key for key in hidden if not any(self._outdoes(other, key) for other in hidden)}
         least = {key: self.mean[to_beat[self.n_clusters[key] > 1]] - margin for key in hidden}
         self.score([key for key in fits if fitted[key] > least.get(key, np.inf)], executor, bar)
+
+    def _outdoes(self, key: Hashable, other: Hashable) -> bool:
+        """Whether a mixture should predict better than another, with fewer of everything."""
+        is_smaller = 1 < self.n_clusters[key] < self.n_clusters[other]
+        is_better = self.expected[key] > self.expected[other]
+        return is_smaller and is_better and self.df[key] < self.df[other]
 
     def score(self, keys: list[Hashable], executor: Any = None, bar: Any = None) -> None:
         """Make these candidates finalists."""
         sizes = [self.fits.draft(key).size for key in keys]
+        self.refits.known |= {fit.size: fit.model for fit in map(self.fits.draft, keys)}
         self.scores.update(zip(keys, self.refits.held_out(sizes, executor, bar), strict=True))
         self.mean = {key: self.refits.gain(scores).mean for key, scores in self.scores.items()}
         self.ranked = sorted(self.scores, key=lambda key: (-self.mean[key], self.df[key]))

@@ -98,7 +98,7 @@ def _replicates(fit: Estimate, task: tuple[int, np.random.Generator]) -> tuple[A
     own = batch.run(Starts.at(opened, "fit", range(n)), settings.max_iter, settings.tol)
     df = training.degrees_of_freedom(model.structure)
     anew = Refit(
-        corpus, model.structure, settings, samples(fit.sessions, rng), df, rng, allowed
+        corpus, model.structure, settings, samples(fit.sessions, rng), df, rng, [point], allowed
     ).run()[1]
 
     labels = labels_of(fit)
