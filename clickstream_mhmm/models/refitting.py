@@ -137,7 +137,7 @@ class Refits:
         n_folds: int = N_FOLDS,
     ) -> None:
         sessions = training.sessions
-        rng = np.random.default_rng(random_state)
+        rng = np.random.default_rng(random_state).spawn(1)[0]
         self.training = training
         self.seed = int(rng.integers(2**32))
         self.samples = samples(sessions, rng)

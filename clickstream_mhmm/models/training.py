@@ -42,6 +42,8 @@ def samples(sessions: Sequences, rng: np.random.Generator) -> list[Sample]:
     smallest = _FIRST_SAMPLE / len(sessions.codes)
     n = int(np.ceil(-np.log(smallest) / np.log(_SAMPLE_RATIO))) if smallest < 1 / 2 else 0
     units = Units.of(sessions.weights)
+    # Sessions simulated with the same seed would otherwise be sampled by their cluster.
+    rng = rng.spawn(1)[0]
     found = []
     for share in np.geomspace(smallest, 1, n, endpoint=False):
         of_sessions = min(1, max(share, _LEAST_SESSIONS / len(sessions)))

@@ -267,6 +267,7 @@ class Growth:
 
     def reach(self, hidden: bool, n_clusters: int) -> None:
         """Step to so many clusters, however badly they do, and on to their best states."""
+        self.trainings[hidden, False].check((1,) * n_clusters)
         while True:
             of_family = (c for c in self.boards if c.hidden == hidden)
             nearest = min(of_family, key=lambda c: (abs(c.n_clusters - n_clusters), self._value(c)))

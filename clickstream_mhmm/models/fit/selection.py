@@ -129,10 +129,11 @@ def select_model(
         )
     with progress_bar("Searching", None, progress, "models") as bar:
         growth = Growth(training, guide, rng, executor, bar, *limits)
-        refits = Refits(training, rng.spawn(1)[0])
+        refits = Refits(training, rng)
         growth.run()
-        for hidden in (False, True) if n_clusters else ():
-            growth.reach(hidden, n_clusters or 1)
+        for name in "chain", "hidden":
+            if n_clusters and family in (None, name):
+                growth.reach(name == "hidden", n_clusters)
         if criterion == HELD_OUT:
             challenge(growth, refits)
         else:
