@@ -37,7 +37,13 @@ JSON_LINES = {
     '"proto":"HTTP/2.0","method":"GET","host":"www.example.com","uri":"<target>","headers":'
     '{"Accept-Encoding":["gzip"],"Referer":["<referrer>"],"User-Agent":["<agent>"]}},'
     '"bytes_read":0,"user_id":"","duration":0.0156,"size":<size>,"status":<status>,'
-    '"resp_headers":{"Server":["Caddy"],"Content-Type":["text/html"]}}',
+    '"resp_headers":{"Server":["Caddy"],"Content-Type":["<type>"]}}',
+}
+CONTENT_TYPES = {
+    "html": "text/html",
+    "css": "text/css",
+    "js": "text/javascript",
+    "png": "image/png",
 }
 GOACCESS_FORMATS = {
     "combined": ["--log-format=COMBINED"],
@@ -100,6 +106,7 @@ def simulate(path: Path, kind: str, n_lines: int, page_share: float) -> None:
                 fields = {"time": stamp("%FT%T+01:00"), "seconds": seconds, "client": client}
                 fields |= {"target": target, "status": status, "size": size}
                 fields |= {"referrer": referrer, "agent": agent}
+                fields["type"] = target.str.extract(r"\.(\w+)$").replace(CONTENT_TYPES)
                 parts = enumerate(re.split("[<>]", JSON_LINES[kind]))
                 line = pl.concat_str(fields[part] if at % 2 else pl.lit(part) for at, part in parts)
             else:

@@ -77,6 +77,13 @@ class Loaded:
         covariates, notes = _usable_covariates(self.modelled, self.covariates)
         return replace(self, covariates=covariates, notes=self.notes + notes)
 
+    @property
+    def removed(self) -> pd.DataFrame:
+        """What went for its behaviour, with its share of the would-be page views."""
+        gone = (one for one in self.recipe.findings if not one.remedy)
+        rows = [(one.step, one.what, one.views, one.share) for one in gone]
+        return pd.DataFrame(rows, columns=["step", "path or agent", "requests", "share"])
+
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row per session."""

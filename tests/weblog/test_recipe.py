@@ -77,6 +77,7 @@ def test_deleting_a_line_or_naming_the_page_brings_it_back(tmp_path):
     first = load_sessions(FRAMES)
     (frame,) = (one for one in first.recipe.findings if one.rule == "parts")
     assert frame.views == first.funnel.loc["part of a page", "removed"] > 0
+    assert [frame.step, *frame[1:4]] in first.removed.to_numpy().tolist()
     lines = first.recipe.text().splitlines()
     (line,) = (line for line in lines if frame.what in line)
     assert line.endswith(f"# {frame.share:.1%}")
