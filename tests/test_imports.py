@@ -50,8 +50,6 @@ def test_released_imports_still_work(module, names):
 
 @pytest.mark.parametrize("notebook", NUMBERED, ids=lambda path: path.stem)
 def test_a_numbered_notebook_takes_only_public_and_documented_names(notebook):
-    if notebook.stem.startswith("08"):
-        pytest.xfail("it still imports from inner modules")
     taken = names_taken(notebook)
     assert taken
     for module, name in taken:

@@ -66,20 +66,20 @@ class Refit(NamedTuple):
         """A small search on the first sample, whose winners go on to ever larger ones."""
         rng = np.random.default_rng(self.seed)
         close = precision(self.df)
-        n = WIDTH // 2 if self.corpus.family.hidden else WIDTH
         sources: list[list[Cluster]] = []
         for sample in self.samples:
-            search = Search(
-                self.corpus.part(*sample), self.structure, self.settings, rng, self.allowed
-            )
+            corpus = self.corpus.part(*sample)
+            search = Search(corpus, self.structure, self.settings, rng, self.allowed)
             if sources:
                 starts = search.resumed_starts(sources, range(len(sources)))
             elif self.structure == (1,):
                 starts = search.random_starts(1)
             else:
-                starts = search.evolve(
-                    search.race(search.random_starts(WIDTH), n // 2), n, 2, close
-                ).winners
+                # Each weighting gets an eighth of the starts that the full search has in a round.
+                n_random = max(2, search.field // 4)
+                n = max(2, n_random // 2) if corpus.family.hidden else n_random
+                raced = search.race(search.random_starts(n_random), n // 2)
+                starts = search.evolve(raced, n, 2, close).winners
             board = search.settle(starts, close if sample.multiples is None else self.df / 2)
             if sources and len(self.structure) > 1:
                 # A small cluster may show only now, so those who missed it get a few more tries.
@@ -211,9 +211,8 @@ class Refits:
         n = fit.model.n_clusters
         if key not in self.overlaps and n > 1:
             if (fit.size, is_resampled) not in self._labels:
-                self._labels[fit.size, is_resampled] = self._refit(
-                    fit.size, is_resampled
-                ).classify()[1]
+                refit = self._refit(fit.size, is_resampled)
+                self._labels[fit.size, is_resampled] = refit.classify()[1]
             own = self._labels[fit.size, False][-1] if is_draft else labels_of(fit)
             drawn = self.drawn if is_resampled else self.trained[:-1]
             others = self._labels[fit.size, is_resampled][: len(drawn)]

@@ -13,9 +13,10 @@ from ..support.words import listed
 from .engine.batch_em import BatchEM
 from .engine.corpus import Corpus
 from .engine.kernels import em
+from .engine.leaderboard import AGREEMENT, Leaderboard
 from .engine.observations import Family, stay_unit
 from .engine.packing import Packing, Structure
-from .engine.search import AGREEMENT, EMSettings, Leaderboard
+from .engine.search import EMSettings
 from .mixture.checks import check_size
 from .mixture.covariates import Design, Names, estimable_basis
 from .mixture.model import MHMM, MMM, Mixture

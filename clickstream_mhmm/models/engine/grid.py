@@ -11,8 +11,9 @@ from ...sequences import Array
 from ...support.parallel import in_parallel
 from .batch_em import BatchEM, Starts
 from .corpus import Corpus
+from .leaderboard import Leaderboard
 from .packing import Structure
-from .search import EMSettings, Job, Leaderboard
+from .search import EMSettings, Job
 
 
 def _nested(small: Structure, large: Structure) -> bool:

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from ...sequences import Array
@@ -21,12 +20,12 @@ from .corpus import Cluster, Corpus
 from .kernels import em
 from .kernels.lanes import WIDTH
 from .kernels.logit import FLOOR
+from .leaderboard import AGREEMENT, Leaderboard
 from .moves import Mover
 from .packing import Prior, Structure
 
 MAX_ITER = 5000
 TOL = 1e-10
-AGREEMENT = 1.0  # nats from the best within which a start counts as having reached it
 
 _FIELD = 4 * WIDTH  # the most starts in a race
 _FIELD_CELLS = 4_000_000  # and the most parameters that they hold together
@@ -48,77 +47,6 @@ class EMSettings:
     tol: float = TOL
     accelerate: bool = True
     prior: Prior = field(default_factory=Prior)
-
-
-@dataclass(frozen=True)
-class Leaderboard:
-    """The leading starts of a structure, best first, and a record of the ones that dropped out.
-
-    ``is_final`` says that the full search made it.
-    """
-
-    leaders: Starts
-    dropped: tuple[Starts, ...] = ()
-    is_final: bool = False
-
-    @classmethod
-    def among(
-        cls, starts: Starts, dropped: tuple[Starts, ...] = (), n: int = WIDTH, alike: Any = None
-    ) -> Leaderboard:
-        """The best ``n`` starts of each weighting, and of those that are ``alike`` only the best.
-
-        ``alike`` is a boolean matrix of the starts against each other.
-        """
-        weightings = starts.weightings
-        rivals = weightings[:, None] == weightings
-        leads = np.zeros(len(starts), bool)
-        for i in np.argsort(-starts.objective, kind="stable"):
-            ahead = leads & rivals[i]
-            leads[i] = ahead.sum() < n and (alike is None or not alike[i, ahead].any())
-        record = Starts(starts.vectors[~leads, :0], starts.numbers[~leads], starts.origins[~leads])
-        return cls(starts[leads].ranked(), (*dropped, record))
-
-    def __or__(self, other: Leaderboard | None) -> Leaderboard:
-        if other is None:
-            return self
-        both = Starts.joined([self.leaders, other.leaders])
-        return Leaderboard.among(both, other.dropped + self.dropped, max(WIDTH, len(self.leaders)))
-
-    @property
-    def winners(self) -> Starts:
-        """The best start of each weighting, in their order."""
-        return self.leaders[np.unique(self.leaders.weightings, return_index=True)[1]]
-
-    @property
-    def objective(self) -> float:
-        return float(self.leaders.objective[0])
-
-    @property
-    def log_likelihood(self) -> float:
-        return float(self.leaders.numbers[0, em.LOG_LIKELIHOOD])
-
-    @property
-    def point(self) -> Array:
-        return self.leaders.vectors[0, em.ACCEPTED]
-
-    def counts(self, batch: BatchEM, rank: int = 0) -> list[Cluster]:
-        return batch.counts_in(self.leaders.vectors[rank])
-
-    def table(self, accelerate: bool, scale: float) -> pd.DataFrame:
-        """One row per start, best first."""
-        parts = self.leaders, *self.dropped
-        numbers = np.concatenate([part.numbers for part in parts])
-        table = pd.DataFrame(
-            {
-                "origin": np.concatenate([part.origins for part in parts]),
-                "iterations": numbers[:, em.ITERATIONS].astype(int),
-                "log_likelihood": numbers[:, em.LOG_LIKELIHOOD] * scale,
-                "converged": np.concatenate([part.converged(accelerate) for part in parts]),
-                "agrees": numbers[:, em.OBJECTIVE] >= self.objective - AGREEMENT,
-            }
-        )
-        order = np.argsort(-numbers[:, em.OBJECTIVE], kind="stable")
-        return table.iloc[order].reset_index(drop=True).rename_axis("start")
 
 
 class Search:
@@ -198,7 +126,8 @@ class Search:
         tol = max(self.settings.tol, _RACE_TOL)
         if not batch.pseudocounts.any():
             batch = BatchEM(batch.corpus, batch.structure, Prior(*[1 + smoothing] * 3))
-        batch.run(starts, min(_HEAT, self.settings.max_iter), tol, bar=self.bar)
+        max_iter = min(_HEAT, self.settings.max_iter)
+        batch.run(starts, max_iter, tol, self.settings.accelerate, self.bar)
         board = Leaderboard.among(starts, n=n_finalists)
         if batch is not self.batch:
             for part in board.leaders, *board.dropped:
@@ -206,9 +135,9 @@ class Search:
         return Leaderboard.among(self._run(board.leaders, _FINAL, tol), board.dropped, n_finalists)
 
     def settle(self, starts: Starts, precision: float, needed: float | None = None) -> Leaderboard:
-        """A race that ends once the leaders are within ``precision`` nats of their optima, or it
-        is clear whether the best will reach the objective that is ``needed``.
+        """A race that ends when the leaders are within ``precision`` nats of their optima.
 
+        It also ends once it is clear whether the best will reach the objective that is ``needed``.
         At its slowest, EM is c / t short of the optimum after t iterations. So what is still to
         come is at most t times the present gain per iteration.
         """
@@ -251,7 +180,8 @@ class Search:
         for clusters in map(self.batch.counts_in, starts.vectors):
             counts = np.vstack([cluster.emission for cluster in clusters]) + 1e-9
             traits.append((counts**2).sum(axis=0) / counts.sum(axis=0))
-        return np.array([abs(own - np.array(traits)).sum(axis=1) for own in traits])
+        table = np.array(traits)
+        return np.array([abs(own - table).sum(axis=1) for own in table])
 
     def _shortfalls(self, winners: Starts) -> Array:
         """(W,) by how many nats another fit does better on each weighting's own sessions."""
@@ -314,9 +244,8 @@ class Search:
         else:
             # Chains have more optima than hidden models, and cost less.
             n = self.field * (1 if self.batch.corpus.family.hidden else 2)
-            board = self.evolve(
-                self.race(self.random_starts(n), n // 2) | known, n, _PATIENCE, AGREEMENT
-            )
+            raced = self.race(self.random_starts(n), n // 2)
+            board = self.evolve(raced | known, n, _PATIENCE, AGREEMENT)
         return replace(self.polish(board), is_final=True)
 
     def embedded(self, smaller: BatchEM, point: Array) -> Starts:

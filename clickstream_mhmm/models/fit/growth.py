@@ -18,7 +18,8 @@ from ..criteria import CRITERIA, VERY_STRONG
 from ..engine.batch_em import BatchEM, Starts
 from ..engine.corpus import Cluster, Corpus
 from ..engine.kernels.lanes import WIDTH
-from ..engine.search import AGREEMENT, Job, Leaderboard
+from ..engine.leaderboard import AGREEMENT, Leaderboard
+from ..engine.search import Job
 from ..mixture.checks import MAX_STATES
 from ..training import Sample, TrainingSet, precision, samples
 from .candidates import Candidate, Track

@@ -16,8 +16,9 @@ from ...support.summary import Summarised, Summary
 from ..criteria import CRITERIA, information_criteria
 from ..engine.batch_em import Entropy
 from ..engine.kernels import em
+from ..engine.leaderboard import Leaderboard
 from ..engine.packing import Structure
-from ..engine.search import Leaderboard, Search
+from ..engine.search import Search
 from ..uncertainty.bootstrapping import bootstrap
 from ..uncertainty.membership import MembershipTables
 from ..uncertainty.standard_errors import TooManyParameters

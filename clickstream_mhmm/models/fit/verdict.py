@@ -22,6 +22,7 @@ from ..criteria import (
 from ..mixture.checks import MAX_STATES
 from ..mixture.model import Mixture
 from ..refitting import FIRM, Refits, Z
+from ..shrinkage import earlier_pages
 from ..validation import held_out_table
 from .finalists import MEMORY, Assessment, Finalists
 from .results import Fit, Fits
@@ -61,9 +62,8 @@ def _second_order_facts(fit: Fit) -> list[dict[str, Any]]:
     n = len(fit.model.symbols)
     if family.channels or family.exits or family.stay_unit or sessions.codes.min() < 0:
         return []
-    place = sessions.position_of_click
-    last, before = (np.where(place >= lag, np.roll(sessions.codes, lag), n) for lag in (1, 2))
-    history = before.astype(np.int64) * (n + 1) + last
+    last, before = earlier_pages(sessions)
+    history = before * (n + 1) + last
     sums = []
     for key in history * n + sessions.codes, history:
         counts = np.bincount(pd.factorize(key)[0], sessions.weights[sessions.session_of_click])
@@ -107,9 +107,8 @@ class Selection(Summarised):
         means = np.array([self._judge.mean.get(key, np.nan) for key in self.fits])
         table[HELD_OUT] = -2 * means * table.n_observed / table.weight_scale
         table = table.sort_values([HELD_OUT, "BIC"], kind="stable")
-        return table.iloc[
-            np.argsort(table.index != list(self.fits).index(self._key), kind="stable")
-        ]
+        is_other = table.index != list(self.fits).index(self._key)
+        return table.iloc[np.argsort(is_other, kind="stable")]
 
     @property
     def finalists(self) -> pd.DataFrame:
@@ -349,9 +348,8 @@ class Selection(Summarised):
         refits = self._judge.refits
         refits = refits if random_state is None else Refits(refits.training, random_state)
         fits = {"one population": Fits.draft(*self._single), "choice": self.best}
-        return held_out_table(
-            refits, {name: refits.held_out([f.size])[0] for name, f in fits.items()}
-        )
+        scores = refits.held_out(fit.size for fit in fits.values())
+        return held_out_table(refits, dict(zip(fits, scores, strict=True)))
 
     def _summary(self) -> Summary:
         columns = ["family", "n_states", "log_likelihood", "df", self.criterion]

@@ -18,7 +18,7 @@ from ..engine.batch_em import BatchEM, Starts
 from ..engine.corpus import ModelCluster
 from ..engine.kernels import em
 from ..engine.kernels.lanes import WIDTH
-from ..engine.search import AGREEMENT
+from ..engine.leaderboard import AGREEMENT
 from ..mixture.model import Mixture
 from ..refitting import Refit, jaccard, labels_of, overlaps, resamples
 from ..training import Estimate, samples
