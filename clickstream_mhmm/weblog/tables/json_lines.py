@@ -20,13 +20,13 @@ def json_table(
     expected: Iterable[str] = (),
     wanted: Callable[[str], object] | None = None,
 ) -> tuple[Table, pl.Series]:
-    """Trimmed lines that are JSON objects as a table of text, and the numbers of those that are not.
+    """The lines that are JSON objects as a table of text, and the numbers of those that are not.
 
     The keys are those of lines spread over the whole, and of the first line with each of the
     ``expected`` names. A column of lists stays one only if some list has several values.
     A log gives ``wanted``, a test of a column's name, and the other columns are not decoded.
     """
-    rows = lines.to_frame("text").with_row_index("line", first_line)
+    rows = lines.str.strip_chars().to_frame("text").with_row_index("line", first_line)
     text = pl.col("text")
     filled = rows.filter(text != "")
     good = filled.filter(text.str.starts_with("{"), text.str.ends_with("}"))

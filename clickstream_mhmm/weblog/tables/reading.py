@@ -112,7 +112,7 @@ def read_table(
         return read_parquet(path)
     if _is_json(path):
         table, broken = json_table(
-            split_lines(read_text(path, errors)).str.strip_chars(), str(path), expected=expected
+            split_lines(read_text(path, errors)), str(path), expected=expected
         )
         if len(broken):
             count = counted(len(broken), "line")
