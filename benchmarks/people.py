@@ -97,7 +97,7 @@ def null_designs(rng: np.random.Generator) -> dict[str, cm.Sequences]:
     }
 
 
-def level(n: int = 500) -> None:
+def level(n: int = 1000) -> None:
     rows = []
     for rng in streams(n, 2):
         for name, sessions in null_designs(rng).items():
@@ -118,7 +118,7 @@ def coverage(n: int = 300) -> None:
             for known in (False, True)
         ]
         covers = [((table.lower < truth) & (truth < table.upper)).mean() for table in tables]
-        rows.append((name, *covers, *(tables[0].estimate - truth)))
+        rows.append((name, *covers, *(tables[0].estimate - truth).iloc[truth.argsort()]))
 
     for model, size, clicks in [
         *[(CHAINS, 1500, clicks) for clicks in (3, 6, 12)],

@@ -18,7 +18,7 @@ MIXES = np.array([0.15, 0.75])
 
 def fitted(chances, counts, clicks=10, seed=0, **traits):
     """A fit to visitors with so many sessions, each of cluster 1 with its visitor's chance."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, 1])  # apart from the stream that drew the counts
     counts = np.broadcast_to(counts, len(chances))
     table = pd.DataFrame({"visitor": range(len(chances)), "chance": chances, **traits})
     table = table.loc[table.index.repeat(counts)].reset_index(drop=True)
@@ -217,6 +217,15 @@ def test_a_visitors_grade_counts_once_and_their_activity_can_be_allowed_for():
     assert_allclose(np.sort(result.table.estimate), [2, 4], atol=0.2)
     assert result.p_value < 1e-9 and "Equal in all types" in repr(result)
     assert cm.outcome_by_profile(types, "grade", adjust=["n_sessions"]).p_value > 0.01
+
+
+def test_adjusting_for_activity_keeps_the_types_own_effect():
+    rng = np.random.default_rng(0)
+    kind = np.arange(12_000) % 2
+    counts = 1 + rng.poisson(3 + 4 * kind)
+    types = cm.visitor_types(fitted(MIXES[kind], counts, 6, grade=kind + 0.1 * counts), 2)
+    result = cm.outcome_by_profile(types, "grade", adjust=["n_sessions"], conditional=True)
+    assert np.ptp(result.table.estimate) == pytest.approx(1, abs=0.12)
 
 
 @pytest.mark.parametrize("option", ["back", "exits", "stays"])

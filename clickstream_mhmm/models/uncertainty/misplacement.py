@@ -24,20 +24,28 @@ _RIDGE = 1e-3  # information that keeps a parameter on which nothing depends fro
 
 
 def placed(fit: Estimate | VisitorTypes, sessions: Sequences) -> tuple[Array, Array]:
-    """Each session's posterior and its W, both (n, K). A visitor's sessions share one of types."""
-    if isinstance(fit, VisitorTypes):
-        evidence = Evidence(fit.model, sessions)
-        posterior = evidence.given(fit.sloped)[1] / evidence.n_sessions[:, None]
-        posterior = by_clicks = posterior[sessions.visitors]
-    else:
-        posterior = fit.model.predict_proba(sessions).to_numpy()
+    """Each session's posterior and its W, both (n, K). A visitor's sessions share one of types.
+
+    The posterior of types rests on the number of sessions too, and so may the outcome. That number
+    is then a further column of both, and the correction allows for it.
+    """
+    if not isinstance(fit, VisitorTypes):
         # Placing by clicks alone keeps W free of covariates that may bear on the outcome too.
         by_clicks = fit.model.without_covariates().predict_proba(sessions).to_numpy()
-    return posterior, np.eye(posterior.shape[1])[by_clicks.argmax(axis=1)]
+        chosen = np.eye(fit.model.n_clusters)[by_clicks.argmax(axis=1)]
+        return fit.model.predict_proba(sessions).to_numpy(), chosen
+    evidence = Evidence(fit.model, sessions)
+    posterior = evidence.given(fit.sloped)[1]
+    n_sessions = evidence.n_sessions[:, None]
+    everyone: Any = fit.sessions.visitors
+    activity = [n_sessions] if np.ptp(np.bincount(everyone)) else []
+    posterior_and_activity = np.hstack([posterior, *activity]) / n_sessions
+    chosen = np.hstack([np.eye(fit.n_types)[posterior.argmax(axis=1)], *activity])
+    return posterior_and_activity[sessions.visitors], chosen[sessions.visitors]
 
 
 def table_covariance(fit: Estimate | VisitorTypes, sessions: Sequences) -> Array:
-    """(K², K²) the covariance of the table's cells. A sample is enough to estimate it."""
+    """The covariance of the table's cells. A sample is enough to estimate it."""
     sample = sample_of(sessions)
     marks = sample.weights_in(placed(fit, sample)[1])
     effects: Any = 0

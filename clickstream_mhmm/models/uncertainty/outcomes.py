@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from ...sequences import MOST_LEVELS, Array, Sequences
 from ...support.folds import Units
@@ -88,28 +89,29 @@ def outcome_by_profile(
     labels = fit.shares.index if isinstance(fit, VisitorTypes) else fit.model.cluster_labels
     n = len(labels)
     posterior, chosen = placed(fit, sessions)
+    p = chosen.shape[1]
     left = np.hstack([posterior, np.hstack([chosen, confounders]) * counts[:, None]])
     right = np.hstack([chosen, confounders, values])
     moments = sessions.weights_in(left).T @ right
     if np.linalg.cond(moments[:n, :n] / moments[:n, :n].sum(1, keepdims=True).clip(1e-300)) > 1e6:
         raise ValueError("The clicks do not tell some of these apart. Fit fewer clusters or types.")
-    if not moments[n : 2 * n, :n].any(axis=1).all():
+    if not moments[p : p + n, :n].any(axis=1).all():
         raise ValueError(f"Some cluster or type has no session with a value of {outcome!r}.")
-    means = _means(moments, n)
+    means = _means(moments, n, p)
     # The delta method. A tiny imaginary step gives each derivative without any loss of digits.
     steps = 1e-20j * np.eye(moments.size).reshape(-1, *moments.shape)
-    slopes = np.transpose([_means(moments + step, n).imag / 1e-20 for step in steps])
+    slopes = np.transpose([_means(moments + step, n, p).imag / 1e-20 for step in steps])
     slopes = slopes.reshape(-1, *moments.shape)
     effects = [np.einsum("ij,ij->i", left @ slope, right) for slope in slopes]
     covariance = units.covariance_of_sums(np.column_stack(effects))
     if not conditional:
-        by_table = slopes[:, :n, :n].reshape(-1, n * n)
+        by_table = slopes[:, :n, :p].reshape(-1, n * p)
         covariance += by_table @ table_covariance(fit, sessions) @ by_table.T
 
     several = values.shape[1] > 1
     rows = pd.MultiIndex.from_product([values.columns, labels]) if several else labels
     table = wald_table(pd.Series(means, rows), np.sqrt(covariance.diagonal()), level)
-    plain = sessions.weights_in(np.eye(n)[posterior.argmax(axis=1)]).T * counts
+    plain = sessions.weights_in(np.eye(n)[posterior[:, :n].argmax(axis=1)]).T * counts
     table["by_predict"] = np.ravel(values.T @ plain.T / plain.sum(axis=1).clip(1e-300))
     # The rates of several labels sum to one, so the first follows from the others.
     contrasts = np.kron(np.eye(values.shape[1])[int(several) :], np.diff(np.eye(n), axis=0))
@@ -117,17 +119,18 @@ def outcome_by_profile(
     return Outcome(description, table, test["chi_square"], int(test["df"]), test["p_value"])
 
 
-def _means(moments: Any, n: int) -> Array:
+def _means(moments: Any, n: int, p: int) -> Array:
     """The ``n`` clusters' means of each outcome in turn, by least squares under the weights D⁻¹.
 
     ``moments`` holds weighted sums of products. Its rows are the posterior, W and the confounders;
-    its columns are W, the confounders and the outcomes.
+    its columns are W, the confounders and the outcomes. The posterior and W are ``p`` wide.
     """
-    size = len(moments) - n
-    table = moments[:n, :n]
-    correction = np.eye(size, dtype=moments.dtype)
-    correction[:n, :n] = np.linalg.inv(table) * table.sum(axis=1)
-    corrected = correction.T @ moments[n:]
+    size = len(moments) - p
+    table = moments[:p, :p]
+    # The weights must give each cluster its size, none of another's, and its sum of any activity.
+    targets = np.vstack([np.diag(table[:n, :n].sum(axis=1)), table[:n, n:].T])
+    correction = block_diag(np.linalg.solve(table, targets), np.eye(size - p))
+    corrected = correction.T @ moments[p:]
     normal = corrected[:, :size] @ correction
     normal[:n, :n] = np.diag(normal[:n, :n].sum(axis=1))  # nobody is in two clusters at once
     return np.linalg.solve(normal, corrected[:, size:])[:n].T.ravel()
