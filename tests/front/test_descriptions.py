@@ -40,7 +40,7 @@ def test_profiles_equal_counts_by_hand():
 
 def test_a_few_sessions_are_not_described_by_their_noise():
     profile = describe_profiles(MODEL, SESSIONS.with_weights(np.ones(4)), ["device"])[1]
-    assert "not clearly different from the other visitors" in profile._repr_markdown_()
+    assert "no large and clear difference from the others" in profile._repr_markdown_()
 
 
 def test_an_empty_cluster_is_described_as_such():

@@ -328,7 +328,7 @@ def test_types_of_visitor_and_known_groups_are_those_that_were_planted(tmp_path)
     table, analysis = returning(lambda visitor, session: int((visitor % 3 == 0) != (session == 0)))
     analysis.save(tmp_path)
     text = text_of(analysis.report)
-    assert "The visitors form 2 types" in text and re.search(
+    assert "and 2 types describe that" in text and re.search(
         "0: 67% Type 1: 33% .* 90 10 .* 10 90", text
     )
     visitors = pd.read_csv(tmp_path / "visitors.csv", index_col="visitor")

@@ -318,7 +318,7 @@ def visitor_mix(sessions: Sequences, covariates: Iterable[str]) -> dict[str, str
 
 def who_they_are(traits: pd.DataFrame) -> str:
     if traits.empty:
-        return "not clearly different from the other visitors"
+        return "no large and clear difference from the others"
     return "more often " + in_words(
         f"{_trait(name, level)} ({percent(share)}, against {percent(overall)} overall)"
         for (name, level), share, overall in traits.itertuples()
