@@ -14,6 +14,8 @@ def bench(tmp_path):
 def test_controls_change_the_fit_and_the_views(bench):
     graphs = bench.graphs.value
     assert {family for family, _ in bench.tried} == set(FAMILIES)
+    assert bench.criterion.value == "held-out" and bench.fit is bench.analysis.choice.best
+    bench.criterion.value = "BIC"
     assert bench.fit.criteria["BIC"] == min(fit.criteria["BIC"] for fit in bench.tried.values())
     bench.family.value = "hidden with Back"
     bench.size.value = "4 2"
