@@ -23,6 +23,7 @@ from .mixture.model import MHMM, MMM, Mixture
 from .mixture.parameters import log_softmax
 
 _MAX_CELLS = 5_000_000  # parameters plus entries of the membership model's Hessian
+_NO_MOVES = 1e-3  # an expected count that no session stands behind
 _FIRST_SAMPLE = 20_000  # clicks
 _LEAST_SESSIONS = 500  # that they come from
 _SAMPLE_RATIO = 8  # the most by which one sample exceeds the last
@@ -177,11 +178,17 @@ class TrainingSet:
     def model_of(self, batch: BatchEM, board: Leaderboard, reorder: bool = True) -> Mixture:
         """The best start as a model: clusters by falling size, states by falling use."""
         model = self.model_at(batch, board.point)
+        counts = board.counts(batch)
+        moves = [own.transition for own in counts]
+        if not self.family.hidden:
+            moves = [own.emission[0, self.corpus.tokens.step_row[:-1]] for own in counts]
+        dead_ends = [(own.sum(axis=1) < _NO_MOVES).tolist() for own in moves]
+        model = model.changed(names={"dead_ends": dead_ends})
         if not reorder:
             return model
         order = np.argsort(-model.cluster_weights, kind="stable").tolist()
         pages = self.corpus.tokens.pages.rows
-        use = [counts.emission[:, pages].sum(axis=1) for counts in board.counts(batch)]
+        use = [own.emission[:, pages].sum(axis=1) for own in counts]
         return model.reordered(order, [np.argsort(-use[k], kind="stable") for k in order])
 
 

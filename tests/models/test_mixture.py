@@ -113,3 +113,14 @@ def test_files_of_format_version_1_open_and_score_as_they_did(name):
     sessions = cm.Sequences.from_lists(saved["sessions"], covariates=saved["covariates"])
     scores = cm.load_model(folder / name).score_samples(sessions)
     assert scores.tolist() == pytest.approx(saved["score_samples"][name], abs=1e-12)
+
+
+def test_only_a_page_that_nobody_leaves_has_no_moves_to_show(tmp_path):
+    # From "a" all three pages are equally likely, which is a finding.
+    sessions = cm.Sequences.from_lists([["a", "a", "b", "a", "c"]] * 5)
+    cm.fit_mmm(sessions, 1).model.save(tmp_path / "model.json")
+    moves = cm.load_model(tmp_path / "model.json").known_moves(0)
+    assert moves.isna().sum(axis=1).tolist() == [0, 0, 3]
+    assert moves.loc["a"].tolist() == pytest.approx([1 / 3] * 3)
+    by_hand = cm.MMM([[1, 0, 0]], [np.full((3, 3), 1 / 3)])
+    assert by_hand.known_moves(0).notna().all(axis=None)

@@ -99,7 +99,8 @@ def _fit(
             ):
                 continue
             if given:
-                model = model.changed(names=given[0].names._asdict())
+                names = given[0].names._replace(dead_ends=model.names.dead_ends)
+                model = model.changed(names=names._asdict())
             fit = Fit(model, training, board, n_zeros)
             if settings.tol and not fit.converged:
                 message = f"EM had not converged after {fit.n_iter} iterations. Raise max_iter."

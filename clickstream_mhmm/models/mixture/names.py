@@ -7,11 +7,12 @@ from ...sequences import Symbol, as_symbols
 
 
 class GivenNames(NamedTuple):
-    """Empty where nothing was named."""
+    """Empty where nothing was named. A fit also marks the states that no session leaves."""
 
     clusters: tuple[str, ...]
     states: tuple[tuple[str, ...], ...]
     former_symbols: tuple[Symbol, ...]  # as the data spell them
+    dead_ends: tuple[tuple[bool, ...], ...]
 
     @classmethod
     def checked(cls, given: Mapping[str, Any], n_states: Sequence[int]) -> "GivenNames":
@@ -20,14 +21,18 @@ class GivenNames(NamedTuple):
             _distinct("cluster", given.get("clusters", ()), len(n_states)),
             tuple(_distinct("state", names, n) for names, n in zip(states, n_states, strict=True)),
             as_symbols(given.get("former_symbols", ())),
+            tuple(map(tuple, given.get("dead_ends") or [()] * len(n_states))),
         )
 
     def reordered(self, clusters: Sequence[int], states: Sequence[Any]) -> "GivenNames":
-        named = [self.states[k] for k in clusters]
-        for k, order in enumerate(states):
-            named[k] = named[k] and tuple(named[k][state] for state in order)
+        def moved(labels: Sequence[tuple[Any, ...]]) -> tuple[tuple[Any, ...], ...]:
+            own = [labels[k] for k in clusters]
+            for k, order in enumerate(states):
+                own[k] = own[k] and tuple(own[k][state] for state in order)
+            return tuple(own)
+
         in_order = self.clusters and tuple(self.clusters[k] for k in clusters)
-        return GivenNames(in_order, tuple(named), self.former_symbols)
+        return GivenNames(in_order, moved(self.states), self.former_symbols, moved(self.dead_ends))
 
 
 def _distinct(kind: str, given: Iterable[object], n: int) -> tuple[str, ...]:

@@ -339,12 +339,11 @@ class Parameters(Summarised):
     def known_moves(self, cluster: int) -> pd.DataFrame:
         """The transition table to show, with NaN for a page or state that nobody leaves.
 
-        A fit has no moves to count there, and gives every destination the same chance. Among two
-        destinations that may well be a finding, so it takes three.
+        A fit has no moves to count there, so its row of ``transition`` is arbitrary.
         """
-        moves = self.tables(cluster).transition
-        is_known = (np.ptp(self.transition[cluster], axis=1) > 1e-12) | (len(moves) < 3)
-        return moves.where(pd.Series(is_known, moves.index), axis=0)
+        moves = self.tables(cluster).transition.copy()
+        moves.iloc[np.flatnonzero(self.names.dead_ends[cluster])] = np.nan
+        return moves
 
     def channel_table(self, cluster: int, name: str) -> pd.DataFrame:
         """One cluster's emissions in a further channel."""
