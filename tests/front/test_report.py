@@ -263,6 +263,7 @@ def test_a_size_that_was_asked_for_says_at_once_that_it_is_not_firm(saved):
     text = text_of(Analysis(data, fit_to_show(choice), choice).report)
     lead = text.partition("Source:")[0]
     assert "As you asked" in lead and "this split is not firm" in lead
+    assert not re.search(r"[a-z]\.[A-Z]", text)
     counts = re.findall(r"that come back in resamples: (\d) of 4", text)
     assert counts == [str(choice.assess().is_firm.sum())] * 2 and counts[0] != "4"
     assert "not firm" not in text_of(saved[2])
