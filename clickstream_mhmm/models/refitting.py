@@ -202,18 +202,18 @@ class Refits:
         variance = self.units.covariance_of_sums(residuals[:, None]).item()
         return Gain(mean, float(np.sqrt(variance) / sessions.n_observed))
 
-    def overlap(self, fit: Estimate, is_draft: bool = False, is_resampled: bool = True) -> Array:
+    def overlap(self, fit: Estimate, stand_in: bool = False, is_resampled: bool = True) -> Array:
         """(K,) each cluster's mean overlap with the resamples' clusters, or else the folds'.
 
-        A draft may sit at a poor optimum, so the refit to all sessions stands in for it.
+        With ``stand_in``, the clusters are those of the refit to all sessions, and not the fit's.
         """
-        key = fit, is_draft, is_resampled
+        key = fit, stand_in, is_resampled
         n = fit.model.n_clusters
         if key not in self.overlaps and n > 1:
             if (fit.size, is_resampled) not in self._labels:
                 refit = self._refit(fit.size, is_resampled)
                 self._labels[fit.size, is_resampled] = refit.classify()[1]
-            own = self._labels[fit.size, False][-1] if is_draft else labels_of(fit)
+            own = self._labels[fit.size, False][-1] if stand_in else labels_of(fit)
             drawn = self.drawn if is_resampled else self.trained[:-1]
             others = self._labels[fit.size, is_resampled][: len(drawn)]
             self.overlaps[key] = overlaps(fit.sessions, n, own, others, drawn).mean(axis=0)

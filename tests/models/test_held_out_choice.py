@@ -172,3 +172,13 @@ def test_seeds_agree_on_the_best_chains_of_a_real_course(real_data):
     found = [cm.fit_mmm(course.sessions, 4, random_state=seed).log_likelihood for seed in (0, 1)]
     # The best of many hundred searches is −121,265.5; most starts end 25 nats or more below it.
     assert min(found) > -121_265.5 - 10
+
+
+def test_one_population_gets_no_more_states_than_the_mixtures_do():
+    # With more states than BIC allows, one hidden model beats any mixture of BIC's size.
+    rng = np.random.default_rng(5)
+    choice = cm.select_model(random_sessions(random_model((4, 4), 11, rng), 500, rng))
+    singles = choice.finalists.query("n_clusters == 1 and family.str.startswith('hidden')")
+    by_bic = choice.rivals[choice.rivals.family.str.startswith("hidden")]
+    assert singles.df.tolist() == by_bic.df.tolist()[:1]
+    assert choice.best.model.n_clusters == 2

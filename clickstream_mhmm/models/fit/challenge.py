@@ -41,9 +41,9 @@ def _more_states(finalists: Finalists) -> Iterator[Step]:
     """Before groups are reported, one hidden model grows for as long as it could catch up."""
     choice = finalists.simplest(finalists.ranked)
     if finalists.n_clusters[choice] > 1:
-        leader: Any
-        leader, *others = finalists.hidden_singles
-        smaller = (finalists.expected[c] for c in others if finalists.df[c] < finalists.df[leader])
+        leader: Any = finalists.hidden_single
+        own = (c for c in finalists.fits if c.track == leader.track)
+        smaller = (finalists.expected[c] for c in own if c.structure < leader.structure)
         gain = finalists.expected[leader] - max(smaller, default=-np.inf)
         if STEPS_AHEAD * gain > finalists.mean[choice] - finalists.expected[leader]:
             yield leader, leader.long_steps()[-1]

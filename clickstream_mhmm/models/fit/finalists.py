@@ -39,6 +39,7 @@ class Assessment(NamedTuple):
 class Finalists:
     """The best fit by BIC of each family and number of clusters, and the rivals of one population.
 
+    All are sized by one criterion: a rival that was allowed more states would win by that alone.
     Folds are spent only on a fit that could matter, and resamples only where the choice needs them.
 
     Attributes
@@ -66,10 +67,7 @@ class Finalists:
             leaders[fit.model.hidden, fit.model.n_clusters] = key
         self.leaders = list(leaders.values())
         self.chain = leaders[False, 1]
-        singles = (
-            key for key, fit in fits.items() if fit.model.hidden and self.n_clusters[key] == 1
-        )
-        self.hidden_singles = sorted(singles, key=self.expected.__getitem__, reverse=True)
+        self.hidden_single = leaders[True, 1]
 
         self.scores: dict[Hashable, Array] = {
             MEMORY: refits.held_out([(plain.family, (1,))])[0] + refits.gain_from_memory
@@ -78,7 +76,7 @@ class Finalists:
         # Hidden models cost far more. One is out if it cannot keep up even on its own sessions.
         to_beat = {False: self.singles[0], True: self.top(self.splits) or self.chain}
         margin = Z * self.lead(self.ranked[0], self.chain).error
-        hidden = {key for (hidden, _), key in leaders.items() if hidden} | {self.hidden_singles[0]}
+        hidden = {key for (hidden, _), key in leaders.items() if hidden}
         hidden = {key for key in hidden if not any(self._outdoes(other, key) for other in hidden)}
         least = {key: self.mean[to_beat[self.n_clusters[key] > 1]] - margin for key in hidden}
         self.score([key for key in fits if fitted[key] > least.get(key, np.inf)], executor, bar)
@@ -104,11 +102,13 @@ class Finalists:
         if self.n_clusters[key] == 1:
             return True
         fit = self.fits.draft(key)
+        # A draft may sit at a poor optimum. The refit to all sessions then gets a chance as well.
+        stand_ins = {False, not fit.board.is_final}
         # Folds are more alike than resamples, so what dissolves in them needs no resampling.
         for is_resampled in False, True:
-            overlap = self.refits.overlap(fit, not fit.board.is_final, is_resampled)
-            self.least_overlap[key] = overlap.min()
-            if overlap.min() < FIRM:
+            least = max(self.refits.overlap(fit, one, is_resampled).min() for one in stand_ins)
+            self.least_overlap[key] = least
+            if least < FIRM:
                 return False
         return True
 
