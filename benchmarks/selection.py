@@ -108,9 +108,10 @@ def exhaustive(n: str = "40") -> None:
 
 
 def held_out(path: str, *options: str) -> None:
-    sessions = _load(path, options)
+    by_bic = "criterion=BIC" in options
+    sessions = _load(path, tuple(option for option in options if option != "criterion=BIC"))
     train, test = split_sessions(sessions)
-    choice = cm.select_model(train)
+    choice = cm.select_model(train, criterion="BIC" if by_bic else "held-out")
     refit = cm.fit_mhmm if choice.best.model.hidden else cm.fit_mmm
     chosen = refit(train, init=choice.best.model, prior=1.1).model
     chain = cm.fit_mmm(train, 1, prior=1.1).model

@@ -33,6 +33,7 @@ N_RESAMPLES = 2 * WIDTH
 FIRM = 0.6  # Hennig (2007, and R's fpc) does not trust a cluster with a lower mean overlap
 LEAST_VISITORS = 5
 Z = 1.96
+MOST_CLICKS = 500_000  # a choice is judged on so many, as every finalist is refitted many times
 
 
 class Gain(NamedTuple):
@@ -127,6 +128,18 @@ def overlaps(
     return found * [units.copies[own].sum() >= LEAST_VISITORS for own in members]
 
 
+def to_judge_on(training: TrainingSet, rng: np.random.Generator) -> TrainingSet:
+    """The sessions or, past ``MOST_CLICKS``, a sample of whole visitors with about so many."""
+    sessions = training.sessions
+    share = MOST_CLICKS / len(sessions.codes)
+    if share >= 1:
+        return training
+    units = Units.of(sessions.weights, sessions.visitors)
+    order = rng.spawn(1)[0].permutation(len(units.copies))
+    is_kept = order[units.of_row] < max(2 * LEAST_VISITORS, share * len(order))
+    return TrainingSet(sessions[is_kept], training.family, training.design, training.settings)
+
+
 class Refits:
     """Refits of any family and size to the same folds and resamples, each made only once."""
 
@@ -213,10 +226,11 @@ class Refits:
             if (fit.size, is_resampled) not in self._labels:
                 refit = self._refit(fit.size, is_resampled)
                 self._labels[fit.size, is_resampled] = refit.classify()[1]
-            own = self._labels[fit.size, False][-1] if stand_in else labels_of(fit)
+            here = Estimate(fit.model, self.training.of_family(fit.model.family))
+            own = self._labels[fit.size, False][-1] if stand_in else labels_of(here)
             drawn = self.drawn if is_resampled else self.trained[:-1]
             others = self._labels[fit.size, is_resampled][: len(drawn)]
-            self.overlaps[key] = overlaps(fit.sessions, n, own, others, drawn).mean(axis=0)
+            self.overlaps[key] = overlaps(here.sessions, n, own, others, drawn).mean(axis=0)
         return self.overlaps.get(key, np.ones(1))
 
 

@@ -55,12 +55,9 @@ class Finalists:
         self.least_overlap: dict[Hashable, float] = {}
         plain = refits.training.of_kind(hidden=False, back=False)
         n_pages = len(plain.sessions.symbols)
-        n_clicks = plain.sessions.n_observed / plain.corpus.scale
         self.df = {key: fit.df for key, fit in fits.items()}
         self.df[MEMORY] = plain.degrees_of_freedom((1,)) + (n_pages - 1) * n_pages**2
         self.n_clusters = {key: fit.model.n_clusters for key, fit in fits.items()} | {MEMORY: 1}
-        fitted = {key: fit.board.log_likelihood / n_clicks for key, fit in fits.items()}
-        self.expected = {key: fitted[key] - self.df[key] / n_clicks for key in fits}
 
         leaders = {}
         for key, fit in sorted(fits.items(), key=lambda item: -item[1].bic):
@@ -68,6 +65,16 @@ class Finalists:
         self.leaders = list(leaders.values())
         self.chain = leaders[False, 1]
         self.hidden_single = leaders[True, 1]
+
+        # Where the folds hold only a sample, one chain shows how much likelier that is per click.
+        chain = fits.draft(self.chain)
+        n_clicks = chain.sessions.n_observed / chain.training.corpus.scale
+        shift = 0.0
+        if len(plain.sessions) < len(chain.sessions):
+            shift = chain.model.score(plain.sessions) / plain.sessions.n_observed
+            shift -= chain.board.log_likelihood / n_clicks
+        fitted = {key: fit.board.log_likelihood / n_clicks + shift for key, fit in fits.items()}
+        self.expected = {key: fitted[key] - self.df[key] / n_clicks for key in fits}
 
         self.scores: dict[Hashable, Array] = {
             MEMORY: refits.held_out([(plain.family, (1,))])[0] + refits.gain_from_memory

@@ -16,7 +16,7 @@ from ..engine.grid import Grid
 from ..engine.packing import Structure
 from ..mixture.checks import MAX_STATES, check_size
 from ..mixture.covariates import Names
-from ..refitting import Refits
+from ..refitting import Refits, to_judge_on
 from ..training import TrainingSet, family_for
 from .challenge import challenge
 from .finalists import Assessment, Finalists
@@ -129,7 +129,7 @@ def select_model(
         )
     with progress_bar("Searching", None, progress, "models") as bar:
         growth = Growth(training, guide, rng, executor, bar, *limits)
-        refits = Refits(training, rng)
+        refits = Refits(to_judge_on(training, rng), rng)
         growth.run()
         for name in "chain", "hidden":
             if n_clusters and family in (None, name):
@@ -150,7 +150,8 @@ def assess(fit: Fit, random_state: Any = 0) -> Assessment:
     rng = np.random.default_rng(random_state)
     rivals = Growth(fit.training, "BIC", rng, None, None, max_clusters=1)
     rivals.run()
-    return Finalists(Fits(rivals.fits()), Refits(fit.training, rng)).assess(fit)
+    refits = Refits(to_judge_on(fit.training, rng), rng)
+    return Finalists(Fits(rivals.fits()), refits).assess(fit)
 
 
 def select_mhmm(
