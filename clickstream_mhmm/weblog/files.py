@@ -76,7 +76,8 @@ def line_blocks(path: Path, advance: Callable[[int], object] = int) -> Iterator[
         lines = pl.concat([unfinished + lines[:1], lines[1:]])
         unfinished = ""
         if not text.endswith("\n"):
-            lines, unfinished = lines[:-1], lines[-1].lstrip("\0")[: 2 * MAX_LINE_BYTES]
+            unfinished = lines[-1].lstrip("\0")[: 2 * MAX_LINE_BYTES]
+            lines = lines[:-1]
         yield lines
     if unfinished:
         yield pl.Series([unfinished])
