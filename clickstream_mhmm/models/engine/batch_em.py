@@ -178,9 +178,6 @@ class BatchEM(Packing):
         cases = self.corpus.forest.session_case
         return log_likelihoods[:, cases], clusters.astype(np.int16)[:, cases]
 
-    def counts_at(self, point: Array) -> list[Cluster]:
-        return self.counts_in(self.evaluate(point[None])[0].vectors[0])
-
     def counts_in(self, vectors: Array) -> list[Cluster]:
         """The expected counts among the vectors of one start."""
         return self.split(vectors[em.COUNTS] * self.is_count)
