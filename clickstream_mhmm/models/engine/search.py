@@ -36,7 +36,7 @@ _LAP = 10
 _LONGEST_RACE = 150
 _PATIENCE = 3  # rounds without progress that end the full search
 _MOST_ROUNDS = 25
-_SMOOTHING = 3.0  # counts that the first round adds to every cell
+_HEAVY, _LIGHT = 3.0, 0.5  # counts that a first round adds to every cell
 _COOLING = 0.75  # by which that, and the radius of a niche, shrink in each round
 _OPENING = 0.03  # the share of flat probability in a start; EM is slow to leave a boundary
 
@@ -116,7 +116,7 @@ class Search:
         accelerate = self.settings.accelerate
         return self.batch.run(starts, max_iter, tol, accelerate, self.bar)
 
-    def race(self, starts: Starts, n_finalists: int = WIDTH, smoothing: float = 0.5) -> Leaderboard:
+    def race(self, starts: Starts, n_finalists: int = WIDTH, smoothing: float = _LIGHT) -> Leaderboard:
         """Successive halving: a few iterations for all, and more for the best of each weighting.
 
         Without a prior, a probability soon falls to zero and locks sessions out of its cluster.
@@ -198,6 +198,7 @@ class Search:
         patience: int,
         progress: float,
         most_rounds: int = _MOST_ROUNDS,
+        smoothing: float = _LIGHT,
     ) -> Leaderboard:
         """Under each weighting, race ``n`` new starts a round, and keep half as many in a pool.
 
@@ -230,7 +231,7 @@ class Search:
                 break
             each = max(n, 2 * WIDTH // goes_on.sum())
             offspring = self._offspring(pool, np.flatnonzero(goes_on).repeat(each))
-            raced = self.race(offspring, n // 2, _SMOOTHING * _COOLING**age)
+            raced = self.race(offspring, n // 2, smoothing * _COOLING**age)
         return pool
 
     def _run_on(self, pool: Leaderboard) -> Leaderboard:
@@ -238,15 +239,21 @@ class Search:
         return Leaderboard(Starts.joined([best, pool.leaders[WIDTH:]]).ranked(), pool.dropped)
 
     def improve(self, known: Leaderboard | None = None) -> Leaderboard:
-        """The full search, from random starts and from what has been found so far."""
+        """The full search, from random starts and from what has been found so far.
+
+        Chains have more optima than hidden models, and cost less, so they get a larger search,
+        twice. Heavy smoothing lets their large clusters re-form, and light spares the small ones.
+        """
+        hidden = self.batch.corpus.family.hidden
+        n = self.field if hidden else 2 * self.field
         if self.batch.structure == (1,):
-            board = known or Leaderboard(self.random_starts(1))
+            known = known or Leaderboard(self.random_starts(1))
         else:
-            # Chains have more optima than hidden models, and cost less.
-            n = self.field * (1 if self.batch.corpus.family.hidden else 2)
-            raced = self.race(self.random_starts(n), n // 2)
-            board = self.evolve(raced | known, n, _PATIENCE, AGREEMENT)
-        return replace(self.polish(board), is_final=True)
+            for smoothing in [_LIGHT] if hidden else [_HEAVY, _LIGHT]:
+                raced = self.race(self.random_starts(n), n // 2)
+                known = self.evolve(raced | known, n, _PATIENCE, AGREEMENT, smoothing=smoothing)
+        assert known
+        return replace(self.polish(known), is_final=True)
 
     def embedded(self, smaller: BatchEM, point: Array) -> Starts:
         """The fit of a nested structure as a start with the same likelihood; both are sorted."""
