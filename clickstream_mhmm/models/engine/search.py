@@ -207,7 +207,8 @@ class Search:
 
         A weighting is done after ``patience`` rounds that gain less than ``progress`` nats. One of
         several goes on while another's fit shows that it could do better, but it never starts from
-        that fit. A lone one goes on for twice as long as its last gain took to find.
+        that fit. A lone one, of chains, goes on for twice as long as its last gain took to find.
+        Hidden models creep along ridges, which would pass for such gains.
         """
         pool = Leaderboard(raced.leaders[:0])
         radius = np.median(self._distances(raced.leaders))
@@ -223,7 +224,7 @@ class Search:
             if len(best) > 1:
                 goes_on |= self._shortfalls(pool.winners) > progress
             else:
-                goes_on |= age < 3 * last_gain
+                goes_on |= age < 3 * last_gain * (not self.batch.corpus.family.hidden)
                 # Otherwise a start that merely ran on would pass for progress in the next round.
                 pool = self._run_on(pool) if has_gained.all() else pool
             best[has_gained] = pool.winners.objective[has_gained]
