@@ -7,12 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.bezier import BezierSegment
 from matplotlib.colors import to_hex, to_rgb
+from matplotlib.figure import Figure
 from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.path import Path
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from .style import CENTRED, ink_on, wrapped
+from .style import CENTRED, ink_on, lightness, new_figure, wrapped
 
 _ALONG = np.linspace(0, 1, 101)
 # A move from a node to itself, in radii from its centre: a Bézier curve, and its label's place.
@@ -31,6 +32,11 @@ class Link(NamedTuple):
     label: str = ""
 
 
+def ring_figure(n: int) -> tuple[Figure, Axes]:
+    """A figure with room for a ring of ``n`` nodes."""
+    return new_figure(height=4.2 if n <= 10 else 5.8)
+
+
 def draw_ring(
     axes: Axes,
     names: Sequence[Any],
@@ -42,30 +48,30 @@ def draw_ring(
     """Nodes on a circle with their names outside it, where no line can cross them."""
     n = len(names)
     words = wrapped(names, 22, 2 if n <= 12 else 1)
-    angles = np.pi / 2 - 2 * np.pi * (np.arange(n) + 0.5) / n
-    centres = np.column_stack([np.cos(angles), np.sin(angles)])
+    angles = 2 * np.pi * (np.arange(n) + 0.5) / n  # clockwise from the top
+    centres = np.column_stack([np.sin(angles), np.cos(angles)])
     radius = min(0.15, 1.45 / n) if inside else min(0.07, 0.9 / n)
-    for node, (name, (x, y)) in enumerate(zip(names, centres, strict=True)):
+    for node, (name, at) in enumerate(zip(names, centres, strict=True)):
         number = inside[node] if inside and n <= 21 else ""
-        draw_node(axes, (x, y), radius, colours[name], number, 8 if n <= 12 else 7)
+        draw_node(axes, at, radius, colours[name], number, 8 if n <= 12 else 7)
+        x, y = at
         place: dict[str, Any] = {"ha": "left" if x > 0 else "right", "va": "center"}
         if n > 24:  # only spokes leave room for so many names
-            spoke = np.degrees(angles[node]) + 180 * (x <= 0)
+            spoke = np.degrees(np.arctan(y / x))
             place |= {"rotation": spoke, "rotation_mode": "anchor", "size": min(8, 600 / n)}
         elif abs(x) < 1e-9:
             place = {"ha": "center", "va": "top"}
-        axes.text(x * (1.06 + radius), y * (1.06 + radius), words[name], **place)
-
+        axes.annotate(words[name], at * (1.06 + radius), **place)
     draw_links(axes, centres, radius, links, label_size=(0.145, 0.1), bend=bend)
     reach = 1.2 + radius
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
-    axes.set_axis_off()
+    axes.axis("off")
 
 
 def draw_node(axes: Axes, at: Any, radius: float, colour: str, words: str, size: float) -> None:
     axes.add_patch(Circle(at, radius, color=colour, zorder=3))
     if words:
-        axes.text(at[0], at[1], words, size=size, color=ink_on(colour), zorder=4, **CENTRED)
+        axes.annotate(words, at, size=size, color=ink_on(colour), zorder=4, **CENTRED)
 
 
 def draw_links(
@@ -87,23 +93,32 @@ def draw_links(
         """How far each spot is from the nearest of the others; labels touch at 1."""
         return _to_nearest(spots / label_size, others / label_size, "chebyshev")
 
-    routes = [_route(link, centres, radius, bend, is_oval) for link in links]
-    for link, (curve, _) in zip(links, routes, strict=True):
-        arrow = FancyArrowPatch(path=Path(curve), color=link.colour, linewidth=link.width)
-        arrow.set(arrowstyle=link.arrow, mutation_scale=7 + 1.5 * link.width)
-        axes.add_patch(arrow).set(joinstyle="miter", capstyle="butt")
+    routes = {link: _route(link, centres, radius, bend, is_oval) for link in links}
+    for link, (curve, _) in routes.items():
+        arrow = FancyArrowPatch(
+            path=Path(curve),
+            color=link.colour,
+            linewidth=link.width,
+            arrowstyle=link.arrow,
+            mutation_scale=7 + 1.5 * link.width,
+            joinstyle="miter",
+            capstyle="butt",
+        )
+        axes.add_patch(arrow)
     taken = np.empty((0, 2))
-    for link in sorted((link for link in links if link.label), key=lambda link: -link.width):
-        own, spots = routes[links.index(link)]
-        if len(spots := spots[gap(spots, taken) >= 1]):
-            lines = np.vstack([taken, *(curve[::3] for curve, _ in routes if curve is not own)])
+    for link in sorted(links, key=lambda link: -link.width):
+        own, spots = routes[link]
+        if link.label and len(spots := spots[gap(spots, taken) >= 1]):
+            lines = np.vstack(
+                [taken, *(curve[::3] for curve, _ in routes.values() if curve is not own)]
+            )
             from_nodes = (_to_nearest(spots, centres) - radius) / label_size[0] + 0.4
             room = np.minimum(gap(spots, taken), from_nodes).clip(max=1.15)
             off_centre = np.abs(np.linspace(-1, 1, len(spots)))
-            x, y = spots[np.argmax(5 * room + gap(spots, lines).clip(max=0.7) - 0.1 * off_centre)]
+            at = spots[np.argmax(5 * room + gap(spots, lines).clip(max=0.7) - 0.1 * off_centre)]
             box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": link.colour, "lw": 0.5}
-            axes.text(x, y, link.label, size=7, bbox=box, zorder=5, **CENTRED)
-            taken = np.vstack([taken, [x, y]])
+            axes.annotate(link.label, at, size=7, bbox=box, zorder=5, **CENTRED)
+            taken = np.vstack([taken, at])
 
 
 def _to_nearest(points: NDArray, others: Any, metric: str = "euclidean") -> NDArray:
@@ -113,12 +128,7 @@ def _to_nearest(points: NDArray, others: Any, metric: str = "euclidean") -> NDAr
 
 def darker(colour: str) -> str:
     """The colour, darkened if it is so pale that a thin line of it would vanish."""
-    rgb = np.array(to_rgb(colour))
-    return to_hex(tuple(rgb * min(1, 0.62 / max(rgb @ [0.3, 0.59, 0.11], 0.62))))
-
-
-def probability(value: float) -> str:
-    return f"{value:.2f}".removeprefix("0").replace("1.00", "1")
+    return to_hex(np.multiply(to_rgb(colour), 0.62 / max(lightness(colour), 0.62)))  # type: ignore[arg-type]
 
 
 def _route(
@@ -141,10 +151,8 @@ def _route(
         middle += sideways
     elif (link.source - link.target) % n in (1, n - 1):
         middle += sideways * (1 + n / 12)
-    elif not bend:  # longer lines bow more, so that the arrows into one node arrive apart
-        middle *= 1 - radius - min(0.75, n / 25) * (1 - middle @ middle)
-    else:
-        middle = middle * max(0.55, min(1, 7 / n)) + sideways
+    else:  # longer lines bow more, so that the arrows into one node arrive apart
+        middle = middle * (1 - radius - min(0.75, n / 25) * (1 - middle @ middle)) + sideways
     curve = BezierSegment([start, middle, end])(_ALONG)
     curve = curve[_to_nearest(curve, [start, end]) > radius]
     return curve, curve[: -len(curve) // 5]

@@ -1,8 +1,8 @@
 """Sessions click by click: a panel for each cluster or covariate level, and for each channel."""
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +10,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
+from ..explore.common import row_shares
 from ..models.mixture.model import Mixture
-from ..models.profiles.tables import evenly_spaced, group_weights, with_weight
+from ..models.profiles.tables import evenly_spaced, level_weights, with_weight
 from ..sequences import MISSING, Array, Sequences
 from ..support.checks import check_choice, check_whole
 from ..support.words import counted
@@ -24,7 +24,7 @@ from .style import (
     WIDTH,
     add_keys,
     commonest_colours,
-    even_columns,
+    even_grid,
     new_figure,
     styled,
     wrapped,
@@ -37,14 +37,15 @@ _UNSEEN = "#A0A0A0"
 
 
 class _Layer(NamedTuple):
-    """One channel. ``cells`` is (sessions, clicks): 1 + a position in ``key``; 0 after the end."""
+    """One channel. ``cells`` is (sessions, clicks): 1 + a place in the key; 0 after the end."""
 
     cells: NDArray[np.uint8]
-    key: list[tuple[str, str]]
+    words: list[str]
+    colours: list[str]
 
     def image(self, rows: NDArray[np.int64]) -> Array:
         """(rows, clicks, 4) the colours of some sessions."""
-        return to_rgba_array([_ENDED, *(colour for _, colour in self.key)])[self.cells[rows]]
+        return to_rgba_array([_ENDED, *self.colours])[self.cells[rows]]
 
 
 @styled
@@ -69,17 +70,17 @@ def index_plot(
     sort : by the clicks from the ``"start"`` on or from the ``"end"`` back, or by ``"length"``.
     """
     check_choice("sort", sort, ("start", "end", "length"))
-    sessions = with_weight(sessions, model)
     groups, layers = _prepared(sessions, model, by, hidden, channels, clicks)
-    stack = [layer.cells for layer in layers.values()]
-    cells = np.stack(stack[-1:] if hidden else stack, axis=2)
+    lengths = sessions.lengths[sessions.weights > 0]
+    cells = np.dstack([layer.cells for layer in layers.values()])
     if sort == "end":
-        lengths = np.minimum(sessions.lengths, cells.shape[1])
-        backwards = (lengths[:, None] - 1 - np.arange(cells.shape[1])) % cells.shape[1]
+        n = cells.shape[1]
+        backwards = (lengths.clip(max=n)[:, None] - 1 - np.arange(n)) % n
         cells = np.take_along_axis(cells, backwards[..., None], axis=1)
-    order = _row_order(np.hstack([cells.reshape(len(cells), -1), *(stack[:-1] if hidden else [])]))
+    keys = cells.reshape(len(cells), -1)
+    order = _row_order(np.hstack([cells[..., -1], keys]) if hidden else keys)
     if sort == "length":
-        order = order[np.argsort(-sessions.lengths[order], kind="stable")]
+        order = order[np.argsort(-lengths[order], kind="stable")]
 
     def draw(axes: Axes, layer: _Layer, weights: Array) -> None:
         image = layer.image(order[evenly_spaced(weights[order], _ROWS)])
@@ -120,22 +121,22 @@ def distribution_plot(
 
     A line gives the share that is still going. The arguments are those of `index_plot`.
     """
-    sessions = with_weight(sessions, model)
     groups, layers = _prepared(sessions, model, by, hidden, channels, clicks)
 
     def draw(axes: Axes, layer: _Layer, weights: Array) -> None:
         cells = layer.cells[weights > 0]
         weights = weights[weights > 0]
-        counts = np.array([np.bincount(click, weights, len(layer.key) + 1) for click in cells.T])
+        counts = np.array(
+            [np.bincount(click, weights, len(layer.colours) + 1) for click in cells.T]
+        )
         going = counts[:, 1:].sum(axis=1)
-        bounds = counts[:, 1:].cumsum(axis=1).T / np.where(going > 0, going, 1)
         edges = np.arange(len(going) + 1) + 0.5
-        for top, (_, colour) in zip(bounds[::-1], layer.key[::-1], strict=True):
-            axes.fill_between(edges, np.append(top, 0), step="post", color=colour, linewidth=0)
+        shares = np.pad(row_shares(counts[:, 1:]), [(0, 1), (0, 0)]).T
+        axes.stackplot(edges, shares, step="post", colors=layer.colours, antialiased=False)
         if not cells.all():
             axes.stairs(going / weights.sum(), edges, baseline=None, color=INK, linewidth=1.2)
         axes.set(xlim=edges[[0, -1]], ylim=(0, 1), yticks=[0, 0.5, 1])
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter("{x:.0%}")
 
     ends = not layers[""].cells.all()
     return _panels(groups, layers, draw, "Line: the share of sessions still going" if ends else "")
@@ -150,6 +151,7 @@ def _prepared(
     clicks: int | None,
 ) -> tuple[pd.DataFrame, dict[str, _Layer]]:
     """Each session's weight in each panel, and the layers by title."""
+    sessions = with_weight(sessions, model)
     if clicks is None:
         usual = np.quantile(sessions.lengths, 0.95, weights=sessions.weights, method="inverted_cdf")
         clicks = min(int(usual), _MOST_CLICKS)
@@ -159,20 +161,26 @@ def _prepared(
     labels = {"": shown}
     for name in [names] if isinstance(names, str) else names:
         labels[name] = (shown if name in shown.channels else sessions).channel(name)
-    assigned = None
     if hidden:
-        assigned, labels["hidden state"] = _hidden_paths(sessions, model, by is not None)
+        posterior, labels["hidden state"] = _hidden_paths(sessions, model, by is not None)
     layers: dict[str, _Layer] = {}
     for title, values in labels.items():
-        used = sum(len(layer.key) for layer in layers.values())
+        used = sum(len(layer.colours) for layer in layers.values())
         layers[title] = _layer(values, clicks, commonest_colours(values.symbol_counts(), used))
-    return group_weights(sessions, model, by, assigned), layers
+    if by is not None:
+        groups = level_weights(sessions, by).add_prefix(f"{by}: ")
+    elif model is not None:
+        weights = sessions.weights_in(posterior if hidden else model.predict_proba(sessions))
+        groups = pd.DataFrame(weights, columns=map(model.cluster_name, model.clusters))
+    else:
+        groups = pd.DataFrame({"All sessions": sessions.weights})
+    return groups.loc[:, groups.any()], layers
 
 
 def _hidden_paths(
     sessions: Sequences, model: Mixture | None, are_mixed: bool
-) -> tuple[NDArray[np.int64], Sequences]:
-    """Viterbi's clusters and states. If panels mix clusters, a state is named with its cluster."""
+) -> tuple[Array, Sequences]:
+    """Viterbi's clusters, as 0 or 1, and states: named with their cluster if panels mix them."""
     if model is None or not model.hidden:
         raise ValueError("Hidden paths need a hidden Markov model, such as fit_mhmm(…).model.")
     names = []
@@ -184,25 +192,29 @@ def _hidden_paths(
     cluster = model.cluster_labels.get_indexer(best["cluster"])
     path = np.concatenate(best["path"].tolist())
     first = np.cumsum([0, *model.n_states])[cluster][sessions.session_of_click]
-    return cluster, replace(sessions, codes=codes[first + path], symbols=symbols)
+    return np.eye(model.n_clusters)[cluster], replace(
+        sessions, codes=codes[first + path], symbols=symbols
+    )
 
 
 def _layer(sessions: Sequences, clicks: int, colours: dict[Any, str]) -> _Layer:
     """The first clicks of the sessions. Symbols that have no colour share a pale one."""
-    symbols = sessions.symbols
-    words = wrapped(symbols)
-    key = [(words[symbol], colour) for symbol, colour in colours.items()]
-    place = {symbol: position for position, symbol in enumerate(colours, 1)}
-    if rare := sessions.symbol_counts().drop(list(colours)).gt(0).sum():
-        key.append((counted(rare, "other"), FAINT))
-    numbers = np.array([place.get(symbol, len(key)) for symbol in (*symbols, None)], np.uint8)
+    names = wrapped(sessions.symbols)
+    words = [names[symbol] for symbol in colours]
+    shown = list(colours.values())
+    numbers = pd.Index(colours, object).get_indexer([*sessions.symbols, None]) + 1
+    if n_rare := sessions.symbol_counts().drop(list(colours)).gt(0).sum():
+        words.append(counted(n_rare, "other"))
+        shown.append(FAINT)
+    numbers[numbers == 0] = len(shown)
     if MISSING in sessions.codes:
-        key.append(("not observed", _UNSEEN))
-        numbers[MISSING] = len(key)
-    shown = sessions.codes[sessions.position_of_click < clicks]
+        words.append("not observed")
+        shown.append(_UNSEEN)
+        numbers[MISSING] = len(shown)
     cells = np.zeros((len(sessions), clicks), np.uint8)
-    cells[np.arange(clicks) < sessions.lengths[:, None]] = numbers[shown]
-    return _Layer(cells, key)
+    codes = sessions.codes[sessions.position_of_click < clicks]
+    cells[np.arange(clicks) < sessions.lengths[:, None]] = numbers[codes]
+    return _Layer(cells, words, shown)
 
 
 def _panels(
@@ -212,29 +224,32 @@ def _panels(
     note: str = "",
 ) -> Figure:
     """Groups abreast, in as many bands as they need; a band has a row for each layer."""
-    n = groups.shape[1]
-    columns = even_columns(n, 4)
-    bands = math.ceil(n / columns)
+    bands, columns = even_grid(groups.shape[1], 4)
     depth = len(layers)
-    row_height = 2.6 if bands == 1 else 1.5
-    if depth > 1:
-        row_height = 1.15
-    height = 0.4 + bands * (0.45 + depth * row_height)
-    figure, grid = new_figure(bands * depth, columns, WIDTH, height, squeeze=False)
-    stacks = [grid[b * depth : (b + 1) * depth, c] for b in range(bands) for c in range(columns)]
-    titles = wrapped(groups.columns, 64 // columns)
+    stack_height = max(1.15 * depth, 2.6 if bands == 1 else 1.5)
+    height = 0.4 + bands * (0.45 + stack_height)
+    figure, grid = new_figure(bands * depth, columns, WIDTH, height, squeeze=False, sharey=True)
+    stacks = np.hstack(np.vsplit(grid, bands)).T
+    titles = wrapped(groups, 64 // columns)
     sizes = groups.sum()
     for (name, weights), stack in zip(groups.items(), stacks, strict=False):
-        size = f"{sizes[name] / sizes.sum():.0%}, n = {sizes[name]:,.0f}"
-        stack[0].set_title(f"{titles[name]}\n{size}", size=9, y=1)
-        for axes, (title, layer) in zip(stack, layers.items(), strict=True):
+        stack[0].set_title(
+            f"{titles[name]}\n{sizes[name] / sizes.sum():.0%}, n = {sizes[name]:,.0f}", y=1
+        )
+        for axes, layer in zip(stack, layers.values(), strict=True):
             draw(axes, layer, weights.to_numpy())
-            is_first = axes.get_subplotspec().is_first_col()
-            axes.set_ylabel(wrapped([title], 16)[title] if is_first else "", size=8)
-            axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
-            axes.tick_params(labelsize=8, labelleft=is_first, labelbottom=axes is stack[-1])
-    for axes in np.ravel(stacks[n:]):
+            axes.locator_params("x", nbins=4, integer=True, min_n_ticks=1)
+            axes.tick_params(labelsize=8, labelbottom=axes is stack[-1])
+    for axes, title in zip(grid[:, 0], cycle(wrapped(layers, 16).values())):
+        axes.set_ylabel(title, size=8)
+    axes.set_xlabel("Position")
+    for axes in stacks[len(sizes) :].flat:
         axes.remove()
-    grid[-1, 0].set_xlabel("Position")
-    add_keys(figure, {title or note: layer.key for title, layer in layers.items()})
+    add_keys(
+        figure,
+        {
+            title or note: zip(layer.words, layer.colours, strict=True)
+            for title, layer in layers.items()
+        },
+    )
     return figure

@@ -10,15 +10,13 @@ from ..models.profiles.types import VisitorTypes
 from ..sequences import Sequences
 from .graphs import Link, draw_ring
 from .paths import index_plot
+from .rows import stacked_bars
 from .style import (
     FAINT,
     add_keys,
     cluster_titles,
     new_panels,
-    stacked_bars,
     styled,
-    symbol_colours,
-    wrapped,
 )
 
 _MORE = "#0072B2"
@@ -30,9 +28,9 @@ _MOST_MOVES = 10  # in one panel
 @styled
 def type_mixes(types: VisitorTypes) -> Figure:
     """How the sessions of each type of visitor divide among the clusters."""
-    mix = types.mix.set_axis(cluster_titles(types.model, 24), axis="columns")
+    mix = types.mix.set_axis(cluster_titles(types.model), axis="columns")
     mix.index = [f"Type {t} ({share:.0%} of visitors)" for t, share in types.shares.items()]
-    return stacked_bars(mix, list(symbol_colours(mix).values()), "Each type's sessions, by cluster")
+    return stacked_bars(mix, "Each type's sessions, by cluster")
 
 
 def type_histories(types: VisitorTypes) -> Figure:
@@ -45,11 +43,9 @@ def type_histories(types: VisitorTypes) -> Figure:
     owner = pd.Series(sessions.visitors)
     order = np.lexsort([sessions.covariates.get("start", owner).rank(), owner])
     offsets = np.append(0, np.bincount(owner).cumsum())
-    firsts = order[offsets[:-1]]
     clusters = types.model.predict_proba(sessions).to_numpy().argmax(axis=1)
-    covariates = {"Type": types.posterior[firsts].argmax(axis=1)}
-    names = cluster_titles(types.model, 24)
-    visitors = Sequences(clusters[order], offsets, names, None, covariates)
+    covariates = {"Type": types.posterior[order[offsets[:-1]]].argmax(axis=1)}
+    visitors = Sequences(clusters[order], offsets, cluster_titles(types.model), None, covariates)
     returning = visitors.with_length(min(2, visitors.lengths.max()))
     figure = index_plot(returning, by="Type", sort="length")
     for axes in filter(Axes.get_xlabel, figure.axes):
@@ -66,30 +62,32 @@ def difference_graph(result: GroupComparison, alpha: float = 0.05) -> Figure:
     clearest moves.
     """
     clear = result.differences[result.differences["p_value"] < alpha]
-    clearest = clear["group"].unique()[:_MOST_GROUPS]
-    drawn = clear[clear["group"].isin(clearest)].groupby("group").head(_MOST_MOVES)
-    groups = wrapped(group for group in result.sizes.index if group in list(clearest))
+    clearest = list(clear["group"].unique()[:_MOST_GROUPS])
+    drawn = clear[clear["group"].isin(clearest)].groupby("group", sort=False).head(_MOST_MOVES)
+    groups = [group for group in result.sizes.index if group in clearest]
     shown = result.differences if result.differences["from"].nunique() <= 8 else drawn
     pages = sorted({*shown["from"], *shown["to"]}, key=str)
-    columns = 2 if len(groups) > 1 and len(pages) <= 8 else 1
-    figure, panels = new_panels(max(1, len(groups)), columns, 5.8 - 1.4 * columns)
-    panels[0].set(title=f"No single move differs clearly (overall p = {result.p_value:.2g})")
-    panels[0].set_axis_off()
-    for axes, (group, name) in zip(panels, groups.items(), strict=False):
+    abreast = 2 if len(groups) > 1 and len(pages) <= 8 else 1
+    titles = [f"{result.sizes.index.name}: {group}" for group in groups]
+    nothing = f"No single move differs clearly (overall p = {result.p_value:.2g})"
+    figure, panels = new_panels(titles or [nothing], 5.5 - 1.4 * abreast, abreast)
+    panels[0].axis("off")
+    widest = drawn["difference"].abs().max()
+    for axes, group in zip(panels, groups, strict=False):
         own = drawn[drawn["group"] == group]
         links = []
         stays = [""] * len(pages)
-        for source, target, gap in own[["from", "to", "difference"]].itertuples(index=False):
+        for *move, gap in own[["from", "to", "difference"]].itertuples(index=False):
+            source, target = map(pages.index, move)
             label = f"{100 * gap:+.{int(abs(gap) < 0.0095)}f}"
-            width = 0.6 + 3 * abs(gap) / drawn["difference"].abs().max()
-            ends = pages.index(source), pages.index(target)
             if source == target:
-                stays[ends[0]] = label
+                stays[source] = label
             else:
-                links.append(Link(*ends, width, _MORE if gap > 0 else _LESS, label=label))
+                width = 0.6 + 3 * abs(gap) / widest
+                links.append(Link(source, target, width, _MORE if gap > 0 else _LESS, label=label))
         draw_ring(axes, pages, links, dict.fromkeys(pages, FAINT), stays)
         counts = f"{len(own)} of {(clear['group'] == group).sum()} clear differences"
-        axes.set_title(f"{result.sizes.index.name}: {name}\n{counts}", size=9)
+        axes.set_title(f"{axes.get_title('left')}\n{counts}")
     keys = [("likelier than in the other groups", _MORE), ("less likely", _LESS)]
     add_keys(figure, {"Percentage points; in a node, of staying": keys})
     return figure

@@ -1,6 +1,6 @@
 """Pictures for choosing a model: the candidates, a check of the fit, and studies of criteria."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import cycle
 from typing import Any
 
@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from ..explore.common import row_shares
 from ..explore.transitions import lag_matrices
 from ..models.fit.results import Fit
 from ..models.fit.verdict import Selection
+from ..sequences import Array
 from ..support.words import counted
 from .style import (
     ACCENT,
@@ -23,6 +22,7 @@ from .style import (
     MOST_LABELS,
     MUTED,
     PALETTE,
+    add_keys,
     new_figure,
     new_panels,
     styled,
@@ -37,49 +37,30 @@ def criteria(selection: Selection) -> Figure:
     """Every candidate under every criterion, one panel each, with the criterion's choice ringed."""
     table = selection.table
     choices = selection.choices
-    figure, axes = new_figure(2, -(-len(choices) // 2), height=4.4, sharex=True, sharey=True)
+    labels = "Free parameters", "Distance from the best"
+    figure, panels = new_panels(choices.index, 1.8, 4, 0.2, *labels, sharey=True)
     colours = dict(zip(sorted(set(table.n_clusters)), cycle(PALETTE)))
-    markers = dict(zip(sorted(set(table.family)), cycle("o^sv")))
-    for ax, (name, choice) in zip(axes.flat, choices.iterrows(), strict=False):
-        excess = table[name] - table[name].min()
-        for (k, family), group in table.groupby(["n_clusters", "family"]):
-            points = group.df, excess[group.index]
-            ax.scatter(*points, 14, color=colours[k], marker=markers[family], linewidths=0)
-        ax.scatter(choice.df, 0, 70, facecolors="none", edgecolors=INK, linewidths=0.8)
+    markers = dict(zip(sorted(set(table.family)), cycle(_MARKERS)))
+    for axes, (name, choice) in zip(panels, choices.iterrows(), strict=True):
+        for family, group in table.groupby("family"):
+            excess = group[name] - table[name].min()
+            axes.scatter(
+                group.df, excess, 14, group.n_clusters.map(colours), marker=markers[family], lw=0
+            )
+        axes.scatter(choice.df, 0, 70, "none", edgecolors=INK, linewidths=0.8)
         size = f"{', '.join(map(str, choice.n_states))} states"
         size = size if "hidden" in choice.family else counted(choice.n_clusters, "chain")
-        size += " + Back" if "Back" in choice.family else ""
+        size += " + Back" * ("Back" in choice.family)
         weight = "bold" if name == selection.criterion else "normal"
-        ax.set_title(f"{name}\n{wrapped([size], 18)[size]}", size=8.5, weight=weight)
-        ax.xaxis.set_major_locator(MaxNLocator(3, integer=True))
-        ax.grid(axis="y")
-    for position in range(len(choices), axes.size):
-        axes.flat[position].remove()
-        axes.flat[position - axes.shape[1]].tick_params(labelbottom=True)
-    families = [Line2D([], [], ls="", marker=m, color=MUTED, label=f) for f, m in markers.items()]
-    figure.legend(
-        handles=families, loc="lower right", bbox_to_anchor=(1, 0.15), handletextpad=0, fontsize=8
-    )
-    ax.set_yscale("symlog", linthresh=10, linscale=0.5)
-    ax.set_ylim(bottom=-6)
-    for ax in axes.flat[: axes.shape[1] + 1 : axes.shape[1]]:
-        ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    sizes = [Patch(color=colour, label=f"K = {k}") for k, colour in colours.items()]
-    _label_panels(figure, "Free parameters", "Distance from the best candidate", sizes)
+        axes.set_title(f"{name}\n{wrapped([size], 18)[size]}", weight=weight)
+        axes.locator_params("x", nbins=3, integer=True)
+        axes.margins(x=0.1)
+        axes.grid(axis="y")
+    axes.set_yscale("symlog", linthresh=10, linscale=0.5)
+    axes.set_ylim(bottom=-6)
+    families = [(name, Line2D([], [], ls="", marker=m, color=MUTED)) for name, m in markers.items()]
+    add_keys(figure, {"": [(f"K = {k}", colour) for k, colour in colours.items()] + families})
     return figure
-
-
-def _label_panels(figure: Figure, xlabel: str, ylabel: str, handles: list[Any]) -> None:
-    """One pair of axis labels, and one legend, for panels that show the same series."""
-    figure.supxlabel(xlabel, size=9)
-    figure.supylabel(ylabel, size=9)
-    figure.legend(
-        handles=handles,
-        loc="outside upper center",
-        ncols=7,
-        columnspacing=1,
-        handletextpad=0.3,
-    )
 
 
 @styled
@@ -92,64 +73,65 @@ def fit_check(fit: Fit, lags: tuple[int, ...] = (1, 2, 4), random_state: Any = 0
     observed = fit.model.recoded(fit.sessions)
     copies = observed[np.tile(np.arange(len(observed)), -(-200_000 // len(observed.codes)))]
     lengths = len(copies) if fit.model.exits else copies.lengths
-    simulated = fit.model.sample(lengths, random_state, copies.covariates)
-    both = observed, simulated.with_weights(copies.weights)
-    shares = [s.symbol_counts() / s.symbol_counts().sum() for s in both]
-    common = shares[0].nlargest(MOST_LABELS).index
-    figure, spare = new_figure(height=5.2)
-    spare.remove()
-    rows = figure.add_gridspec(2, height_ratios=[1, 1.1])
-    ax = figure.add_subplot(rows[0])
-    places = np.arange(len(common))
-    ax.bar(places, shares[0][common], color=FAINT, label="observed")
-    ax.scatter(places, shares[1][common], color=ACCENT, marker="D", s=16, label="simulated")
-    ax.set_xticks(places, wrapped(common, 24, 1).values(), rotation=35, ha="right")
-    ax.set(title="Area shares", ylabel="Share of clicks")
-    ax.legend()
-    counts = [lag_matrices(s, max(lags), counts=True) for s in both]
-    panels = rows[1].subgridspec(1, len(lags)).subplots(sharey=True, squeeze=False)[0]
-    for ax, lag in zip(panels, lags, strict=True):
-        _lag_panel(ax, lag, counts[0][lag], counts[1][lag])
-    panels[0].set_ylabel("Simulated probability")
+    drawn = fit.model.sample(lengths, random_state, copies.covariates)
+    simulated = drawn.with_weights(copies.weights)
+    seen, expected = (s.symbol_counts() / s.n_observed for s in (observed, simulated))
+    seen = seen.nlargest(MOST_LABELS)
+    figure, _ = new_figure(height=5.2)
+    figure.clear()
+    top, *panels = figure.subplot_mosaic([[0] * len(lags), list(lags)]).values()
+    places = range(len(seen))
+    top.bar(places, seen, color=FAINT, label="observed")
+    top.plot(places, expected.loc[seen.index], "D", color=ACCENT, label="simulated")
+    top.set_xticks(places, wrapped(seen.index, 24, 1).values(), rotation=35, ha="right")
+    top.set(title="Area shares", ylabel="Share of clicks")
+    top.legend()
+    pairs = lag_matrices(observed, max(lags), counts=True)
+    chances = lag_matrices(simulated, max(lags))
+    for axes, lag in zip(panels, lags, strict=True):
+        _lag_panel(axes, pairs[lag], chances[lag].to_numpy())
+        axes.set(title=f"Lag {lag}", xlabel="Observed probability", ylabel="Simulated probability")
+        axes.label_outer()
     return figure
 
 
-def _lag_panel(ax: Any, lag: int, observed: pd.DataFrame, simulated: pd.DataFrame) -> None:
-    x = row_shares(observed.to_numpy())
-    y = row_shares(simulated.to_numpy())
+def _lag_panel(axes: Any, observed: pd.DataFrame, y: Array) -> None:
+    """The shares of the ``observed`` pairs against the simulated chances ``y``."""
     pairs = observed.to_numpy()
-    missed = abs(x - y) * pairs.sum(axis=1, keepdims=True)
-    sizes = (np.maximum(pairs, y * pairs.sum(axis=1, keepdims=True)) / max(1, pairs.max())) ** 0.5
-    ax.axline((0, 0), slope=1, color=MUTED, linewidth=0.6)
-    ax.scatter(x, y, 70 * sizes.clip(max=1), color=ACCENT, alpha=0.6, linewidths=0)
-    limits = (-0.04, 1.04)
-    ax.set(title=f"Lag {lag}", xlabel="Observed probability", xlim=limits, ylim=limits)
-    if missed.any():
-        a, b = np.unravel_index(missed.argmax(), missed.shape)
-        ax.scatter(x[a, b], y[a, b], 90, facecolors="none", edgecolors=INK, linewidths=0.8)
-        names = wrapped(observed.index, 22)
-        words = f"Worst cell, ringed:\n{names[observed.index[a]]}\n→ {names[observed.columns[b]]}"
-        ax.text(0.03, 0.98, words, size=7.5, va="top", transform=ax.transAxes)
+    x = row_shares(pairs)
+    expected = y * pairs.sum(axis=1, keepdims=True)
+    sizes = np.sqrt(np.maximum(pairs, expected) / max(1, pairs.max()))
+    axes.plot([0, 1], [0, 1], color=MUTED, linewidth=0.6)
+    axes.scatter(x, y, 70 * sizes.clip(max=1), ACCENT, alpha=0.6, linewidths=0)
+    if (missed := abs(pairs - expected)).any():
+        worst = np.unravel_index(missed.argmax(), missed.shape)
+        axes.scatter(x[worst], y[worst], 90, "none", edgecolors=INK, linewidths=0.8)
+        ends = observed.index[list(worst)].map(wrapped(observed.index, 22))
+        axes.text(0, 1, "Worst cell, ringed:\n" + "\n→ ".join(ends), size=7.5, va="top")
 
 
 @styled
 def rate_curves(rates: pd.DataFrame, ylabel: str, xlabel: str, columns: int = 3) -> Figure:
     """A study's rates: rows indexed by (panel, position on the x axis), and one line per column."""
-    panels = rates.index.unique(0)
-    figure, axes = new_panels(len(panels), columns, 1.9, 0.9, sharey=True)
-    for ax, panel in zip(axes, panels, strict=True):
-        table = rates.loc[panel]
-        labels = [f"{x:,}" if isinstance(x, int) else str(x) for x in table.index.tolist()]
-        for position, (name, values) in enumerate(table.items()):
-            # Rates often coincide at 1, so each line is moved a little to the side.
-            places = np.arange(len(table)) + 0.04 * (position - table.shape[1] / 2)
-            marker = _MARKERS[position % len(_MARKERS)]
-            ax.plot(places, values, label=name, ms=4, linewidth=1.2, marker=marker)
-        ax.set_xticks(range(len(table)), labels, size=8)
-        ax.set(title=panel, ylim=(-0.04, 1.04))
-        ax.grid(axis="y")
-    _label_panels(figure, xlabel, ylabel, axes[0].get_legend_handles_labels()[0])
+    titles = rates.index.unique(0)
+    figure, panels = new_panels(titles, 1.8, columns, 0.5, xlabel, ylabel, sharey=True)
+    for axes, title in zip(panels, titles, strict=True):
+        table = rates.loc[title]
+        for name, places, look in _series(table, 0.2):
+            axes.plot(places, table[name], linewidth=1.2, **look)
+        labels = [f"{x:,}" if isinstance(x, int) else x for x in table.index]
+        axes.set_xticks(range(len(table)), labels, size=8)
+        axes.set_ylim(-0.04, 1.04)
+        axes.grid(axis="y")
+    add_keys(figure, {"": zip(rates, axes.lines, strict=True)})
     return figure
+
+
+def _series(table: pd.DataFrame, spread: float) -> Iterator[tuple[Any, Array, dict[str, Any]]]:
+    """Each column's name, places and look. Rates often coincide, so the places are spread."""
+    shifts = np.linspace(-spread / 2, spread / 2, table.shape[1])
+    for name, shift, colour, marker in zip(table, shifts, cycle(PALETTE), cycle(_MARKERS)):
+        yield name, np.arange(len(table)) + shift, {"color": colour, "marker": marker}
 
 
 @styled
@@ -160,26 +142,22 @@ def rate_dots(
 
     ``marked`` has printed rates for some columns, drawn as upright lines. ``muted`` ones are grey.
     """
-    panels = rates.index.unique(0)
-    height = 0.45 + 0.4 * len(rates) / len(panels)
-    figure, axes = new_panels(len(panels), 1, height, 1, sharex=True)
-    colours = dict(zip(rates.columns, cycle(PALETTE), strict=False))
-    for ax, panel in zip(axes, panels, strict=True):
-        table = rates.loc[panel]
-        for position, (name, values) in enumerate(table.items()):
-            # Rates often coincide, so each column has its own height within a line.
-            heights = np.arange(len(table)) + 0.7 * ((position + 0.5) / table.shape[1] - 0.5)
-            look = {"color": MUTED, "mfc": "none"} if name in muted else {"color": colours[name]}
-            ax.plot(values, heights, _MARKERS[position % len(_MARKERS)], label=name, ms=5, **look)
+    titles = rates.index.unique(0)
+    height = 0.3 + 0.4 * len(rates) / len(titles)
+    figure, panels = new_panels(titles, height, 1, 0.5, xlabel, sharex=True)
+    printed: dict[str, Any] = {"linestyle": "--", "linewidth": 1, "zorder": 1}
+    for axes, title in zip(panels, titles, strict=True):
+        table = rates.loc[title]
+        key = []
+        for name, places, look in _series(table, 0.6):
+            if name in marked:
+                axes.axvline(marked[name], color=look["color"], **printed)
+            if name in muted:
+                look |= {"color": MUTED, "mfc": "none"}
+            key.append((name, *axes.plot(table[name], places, linewidth=0, **look)))
         for row in range(0, len(table), 2):
-            ax.axhspan(row - 0.5, row + 0.5, color=FAINT, alpha=0.4, linewidth=0)
-        for name, rate in marked.items():
-            ax.axvline(rate, color=colours[name], linestyle="--", linewidth=1, zorder=1)
-        ax.set_yticks(range(len(table)), table.index)
-        ax.tick_params(axis="y", length=0)
-        ax.set(title=panel, xlim=(-0.02, 1), ylim=(len(table) - 0.5, -0.5))
-    printed = Line2D([], [], color=INK, linestyle="--", linewidth=1, label="printed rate")
-    handles = [*axes[0].get_legend_handles_labels()[0], printed]
-    figure.legend(handles=handles, loc="outside upper center", ncols=4, handletextpad=0.3)
-    axes[-1].set_xlabel(xlabel)
+            axes.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
+        axes.set_yticks(range(len(table)), table.index)
+        axes.set(xlim=(-0.02, 1), ylim=(len(table) - 0.5, -0.5))
+    add_keys(figure, {"": [*key, ("printed rate", Line2D([], [], color=INK, **printed))]})
     return figure

@@ -4,24 +4,25 @@ import io
 import math
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
-from itertools import cycle, islice
 from typing import Any, TypeVar
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from cycler import cycler
-from matplotlib import font_manager
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.font_manager import FontEntry, findfont, findSystemFonts, fontManager, get_font
 from matplotlib.patches import Patch
 from matplotlib.text import Text
 from matplotlib.ticker import LogFormatter, NullFormatter, StrMethodFormatter
+from matplotlib.transforms import offset_copy
 
 Label = TypeVar("Label")
 
@@ -32,6 +33,7 @@ FAINT = "#DDDDDD"
 ACCENT = "#33658A"
 CENTRED: dict[str, Any] = {"ha": "center", "va": "center"}
 FORMULA = "formula"  # the gid of a Text that is ours, and may be mathtext
+_TITLE_LETTERS = 60  # that fit across a figure
 MOST_LABELS = 20  # in a key, or along an axis; rarer ones are pooled
 
 # Okabe and Ito's seven, then Paul Tol's muted and light schemes: all made for colour-blind readers.
@@ -44,7 +46,7 @@ STYLE: dict[Any, Any] = {
     "font.size": 9,
     "text.color": INK,
     "text.parse_math": False,
-    "axes.titlesize": 10,
+    "axes.titlesize": 9,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
     "axes.edgecolor": MUTED,
@@ -54,7 +56,9 @@ STYLE: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=PALETTE),
     "grid.color": FAINT,
     "grid.linewidth": 0.6,
+    "figure.titlesize": 10,
     "legend.frameon": False,
+    "lines.markersize": 4.5,
     "pdf.fonttype": 42,
     "savefig.bbox": "tight",
     "savefig.dpi": 200,
@@ -64,34 +68,34 @@ styled = mpl.rc_context(STYLE)
 
 
 @cache
-def _installed_fonts() -> list[font_manager.FontEntry]:
+def _installed_fonts() -> list[FontEntry]:
     """All fonts, regular sans-serif ones first, with those that Matplotlib's cached list lacks."""
-    manager = font_manager.fontManager
-    for path in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
+    for path in set(findSystemFonts()) - {font.fname for font in fontManager.ttflist}:
         with suppress(OSError, RuntimeError):
-            manager.addfont(path)
-    fonts = [font for font in manager.ttflist if "Last Resort" not in font.name]
+            fontManager.addfont(path)
+    fonts = [font for font in fontManager.ttflist if "Last Resort" not in font.name]
     return sorted(fonts, key=lambda font: (font.weight != 400, "Sans" not in font.name, font.name))
 
 
 def _has_glyph(path: str, character: str) -> bool:
     with suppress(OSError, RuntimeError):
-        return bool(font_manager.get_font(path).get_char_index(ord(character)))
+        return bool(get_font(path).get_char_index(ord(character)))
     return False
 
 
 @cache
-def _font_with(character: str) -> str | None:
-    return next((f.name for f in _installed_fonts() if _has_glyph(f.fname, character)), None)
+def _family_with(character: str) -> str:
+    """The name of the first font that has a character."""
+    fonts = _installed_fonts()
+    return next((font for font in fonts if _has_glyph(font.fname, character)), fonts[0]).name
 
 
 def _add_fonts(text: Text) -> None:
     """Let a text fall back on installed fonts for the characters that its own font lacks."""
-    if not text.get_text().isascii():
-        own = font_manager.findfont(text.get_fontproperties())
-        lacking = [c for c in text.get_text() if not c.isascii() and not _has_glyph(own, c)]
-        families = [*text.get_fontfamily(), *filter(None, map(_font_with, lacking))]
-        text.set_fontfamily(list(dict.fromkeys(families)))
+    for character in set(text.get_text()):
+        if not (character.isascii() or _has_glyph(findfont(text.get_fontproperties()), character)):
+            families = [*text.get_fontfamily(), _family_with(character)]
+            text.set_fontfamily(list(dict.fromkeys(families)))
 
 
 class _PlainFigure(Figure):
@@ -99,7 +103,7 @@ class _PlainFigure(Figure):
 
     @styled
     def draw(self, renderer: Any) -> None:
-        for axis in (axis for axes in self.axes for axis in (axes.xaxis, axes.yaxis)):
+        for axis in self.findobj(Axis):
             if isinstance(axis.get_major_formatter(), LogFormatter):  # it writes mathtext
                 axis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
             if isinstance(axis.get_minor_formatter(), LogFormatter):
@@ -109,15 +113,7 @@ class _PlainFigure(Figure):
             _add_fonts(text)
         super().draw(renderer)
 
-    @styled
-    def savefig(self, *args: Any, **kwargs: Any) -> None:
-        if self.legends and isinstance(self.get_layout_engine(), ConstrainedLayoutEngine):
-            self.draw_without_rendering()
-            self.set_layout_engine("none")
-        for legend in self.legends:  # pinned, or it would follow the edge of a cropped page
-            if legend.get_bbox_to_anchor() is self.bbox:
-                legend.set_bbox_to_anchor((0, 0, 1, 1), self.transFigure)
-        super().savefig(*args, **kwargs)
+    savefig = styled(Figure.savefig)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         png = io.BytesIO()
@@ -135,20 +131,37 @@ def new_figure(
 
 
 def new_panels(
-    n: int, columns: int, row_height: float, margin: float = 0, **options: Any
+    titles: Iterable[Any],
+    row_height: float,
+    abreast: int = 4,
+    margin: float = 0.2,
+    xlabel: str = "",
+    ylabel: str = "",
+    **options: Any,
 ) -> tuple[Figure, list[Any]]:
-    """A figure with ``n`` panels, ``columns`` abreast; ``options`` are those of `new_figure`."""
-    rows = math.ceil(n / columns)
-    figure, grid = new_figure(rows, min(columns, n), height=margin + rows * row_height, **options)
-    panels = list(np.ravel(grid))
-    for unused in panels[n:]:
+    """A panel under each title, at most so many ``abreast``. ``options`` go to `new_figure`.
+
+    The labels of the axes stand along the lower and the left edge.
+    """
+    names = list(titles)
+    rows, columns = even_grid(len(names), abreast)
+    texts = wrapped(names, _TITLE_LETTERS // columns, 3)
+    height = margin + rows * (row_height + 0.16 * most_lines(texts.values()))
+    figure, grid = new_figure(rows, columns, height=height, **options)
+    for unused in np.ravel(grid)[len(names) :]:
         unused.remove()
-    return figure, panels[:n]
+    panels: Any = figure.axes
+    setp(panels[-columns:], xlabel=xlabel)
+    setp(panels[::columns], ylabel=ylabel)
+    for axes, name in zip(panels, names, strict=True):
+        axes.set_title(texts[name])
+    return figure, panels
 
 
-def even_columns(n: int, most: int) -> int:
-    """How many of ``n`` panels stand abreast, in the fewest rows and evenly filled ones."""
-    return math.ceil(n / math.ceil(n / most))
+def even_grid(n: int, abreast: int) -> tuple[int, int]:
+    """The rows and columns of ``n`` panels: the fewest rows, evenly filled."""
+    rows = math.ceil(n / abreast)
+    return rows, math.ceil(n / rows)
 
 
 def symbol_colours(symbols: Iterable[Label], skip: int = 0) -> dict[Label, str]:
@@ -157,8 +170,8 @@ def symbol_colours(symbols: Iterable[Label], skip: int = 0) -> dict[Label, str]:
     ``skip`` passes over the first colours, so that a second set of labels gets others.
     """
     labels = list(symbols)
-    colours = dict(zip(sorted(labels, key=str), islice(cycle(PALETTE), skip, None), strict=False))
-    return {label: colours[label] for label in labels}
+    ranks = {label: rank for rank, label in enumerate(sorted(labels, key=str), skip)}
+    return {label: PALETTE[ranks[label] % len(PALETTE)] for label in labels}
 
 
 def commonest_colours(amounts: pd.Series, skip: int = 0) -> dict[Any, str]:
@@ -173,10 +186,14 @@ def is_among_largest(amounts: pd.Series, most: int = MOST_LABELS) -> pd.Series:
     return amounts.rank(ascending=False, method="first") <= most + (len(amounts) == most + 1)
 
 
+def lightness(colour: Any) -> float:
+    """How light a colour looks, from 0 to 1."""
+    return np.dot(to_rgb(colour), [0.299, 0.587, 0.114])
+
+
 def ink_on(colour: Any) -> str:
     """Dark or white, whichever reads better on a background."""
-    red, green, blue = to_rgb(colour)
-    return INK if 0.299 * red + 0.587 * green + 0.114 * blue > 0.52 else "white"
+    return INK if lightness(colour) > 0.52 else "white"
 
 
 def wrapped(labels: Iterable[Label], width: int = 24, lines: int = 2) -> dict[Label, str]:
@@ -200,86 +217,59 @@ def wrapped(labels: Iterable[Label], width: int = 24, lines: int = 2) -> dict[La
     return texts
 
 
-def cluster_titles(model: Any, width: int, lines: int = 2) -> list[str]:
+def cluster_titles(model: Any) -> list[str]:
     """The wrapped name of each of a model's clusters."""
-    return list(wrapped(map(model.cluster_name, model.clusters), width, lines).values())
+    return list(wrapped(map(model.cluster_name, model.clusters)).values())
 
 
-def draw_cells(
-    axes: Axes, chances: Any, is_numbered: Any, words: Callable[[float], str], size: float
-) -> Any:
-    """A heatmap of probabilities without a frame, with ``words`` in the cells that are numbered."""
+def draw_cells(axes: Axes, chances: Any, rows: Collection[str], least: float, size: float) -> Any:
+    """A heat map of probabilities in named rows. Those from the ``least`` up are written out."""
     image = axes.imshow(chances, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    for row, column in np.argwhere(is_numbered):
-        p = chances[row, column]
-        ink = ink_on(image.cmap(p))
-        axes.text(column, row, words(p), size=size, color=ink, in_layout=False, **CENTRED)
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
+    for (row, column), p in np.ndenumerate(chances):
+        if p >= least:
+            ink = ink_on(image.cmap(p))
+            axes.text(column, row, probability(p), size=size, color=ink, in_layout=False, **CENTRED)
+    axes.set_yticks(range(len(rows)), rows)
+    axes.tick_params(length=0, labelsize=8)
+    axes.set_frame_on(False)
     return image
 
 
-def draw_intervals(axes: Axes, rows: Any, lower: Any, upper: Any, no_effect: float) -> None:
-    """A level line for each row, and an upright one at the value that means no effect."""
-    axes.axvline(no_effect, color=MUTED, linewidth=0.8)
-    axes.hlines(rows, lower, upper, color=ACCENT)
-    axes.grid(axis="x")
+def probability(value: float) -> str:
+    return f"{value:.2f}".removeprefix("0").replace("1.00", "1")
 
 
-def name_rows(axes: Axes, labels: Iterable[Any], width: int = 28, size: float = 9) -> None:
-    """Labels at y = 0, 1, …; the figure grows if they take two lines."""
-    names = list(labels)
-    texts = wrapped(names, width)
-    axes.set_yticks(range(len(names)), [texts[name] for name in names], size=size)
-    if any("\n" in text for text in texts.values()):
-        figure: Any = axes.figure
-        figure.set_figheight(figure.get_figheight() + 0.14 * len(names) * axes.get_gridspec().nrows)  # type: ignore[union-attr]
+def most_lines(texts: Iterable[str]) -> int:
+    return 1 + max((text.count("\n") for text in texts), default=0)
 
 
 def longest_line(texts: Iterable[str]) -> int:
     return max(map(len, "\n".join(texts).split("\n")))
 
 
-def add_keys(figure: Figure, keys: Mapping[str, Iterable[tuple[str, str]]]) -> None:
-    """Lengthen a figure by keys to its colours: under each title, pairs of words and a colour."""
+def add_keys(figure: Figure, keys: Mapping[str, Iterable[tuple[str, Any]]]) -> None:
+    """Lengthen a figure by keys: under each title, pairs of words and a colour or an artist."""
     width, above = figure.get_size_inches()
     below = 0.0
-    legends = {}
     for title, entries in reversed(list(keys.items())):
-        patches: list[Any] = [Patch(color=colour, label=words) for words, colour in entries]
-        longest = longest_line(patch.get_label() for patch in patches)
-        columns = max(1, min(len(patches), int(width / (0.4 + 0.065 * longest))))
+        words, looks = zip(*entries, strict=True)
         legend = figure.legend(
-            handles=patches,
-            title=title or None,
+            [Patch(color=look) if isinstance(look, str) else look for look in looks],
+            words,
+            title=title,
             loc="lower left",
-            ncols=columns,
+            # Pinned, or it would follow the edge of a cropped page.
+            bbox_to_anchor=(0, 0),
+            bbox_transform=offset_copy(figure.transFigure, figure, y=below),
+            ncols=max(1, int(width / (0.4 + 0.065 * longest_line(words)))),
             fontsize=8,
             title_fontproperties={"size": 8, "weight": "bold"},
             alignment="left",
-            handlelength=1,
+            handlelength=1.2,
             columnspacing=1.2,
         )
         for text in legend.findobj(Text):
             _add_fonts(text)
-        legends[legend] = below
         below += legend.get_window_extent().height / figure.dpi
     figure.set_figheight(height := above + below + 0.08)
-    for legend, inches in legends.items():
-        legend.set_bbox_to_anchor((0, inches / height), figure.transFigure)
     figure.set_layout_engine("constrained", rect=(0, 1 - above / height, 1, above / height))
-
-
-def stacked_bars(shares: pd.DataFrame, colours: list[str], title: str) -> Figure:
-    """A bar for each row of shares, with a colour for each column, whose label is wrapped."""
-    figure, axes = new_figure(height=0.8 + 0.26 * len(shares))
-    left = 0
-    for share, colour in zip(shares.to_numpy().T, colours, strict=True):
-        bars = axes.barh(range(len(shares)), share, left=left, color=colour)
-        numbers = [f"{p:.0%}" if p >= 0.07 else "" for p in share]
-        axes.bar_label(bars, numbers, label_type="center", size=8, color=ink_on(colour))
-        left = left + share
-    name_rows(axes, shares.index)
-    axes.set(xlim=(0, 1), xticks=[], ylim=(len(shares) - 0.5, -0.5), title=title)
-    add_keys(figure, {"": zip(shares, colours, strict=True)})
-    return figure

@@ -5,23 +5,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from ..support.words import counted
-from .graphs import Link, darker, draw_ring, probability
+from .graphs import Link, darker, draw_ring, ring_figure
+from .rows import bar_panels
 from .style import (
-    ACCENT,
     FAINT,
     INK,
     WIDTH,
     draw_cells,
     is_among_largest,
     longest_line,
-    name_rows,
-    new_figure,
     new_panels,
+    probability,
     styled,
     symbol_colours,
     wrapped,
@@ -40,12 +39,12 @@ def transition_graph(
     axes: Axes | None = None,
 ) -> Figure:
     """Arrows for the probabilities from ``threshold`` up; in each node, that of staying."""
-    shown = _readable(matrix.loc[:, matrix.index])
+    shown = _readable(matrix.loc[:, matrix.index].fillna(0))
     names = list(shown.index)
     values = shown.to_numpy(float)
     colours = {names[-1]: FAINT, **(colours or symbol_colours(n for n in names if n in matrix))}
     if axes is None:
-        _, axes = new_figure(height=4.2 if len(names) <= 10 else 5.8)
+        _, axes = ring_figure(len(names))
     links = [
         Link(i, j, 0.4 + 4.5 * p, darker(colours[names[i]]), label=probability(p))
         for (i, j), p in np.ndenumerate(values)
@@ -89,27 +88,28 @@ def transition_heatmap(
     given = {"": matrices} if isinstance(matrices, pd.DataFrame) else matrices
     panels = {title: _readable(matrix) for title, matrix in given.items()}
     size = max(max(matrix.shape) for matrix in panels.values())
-    columns = 2 if size <= 9 and len(panels) > 1 else 1
-    height = min(1.2 + size * (0.3 if size <= 9 else 0.2), 8)
-    width = WIDTH if columns == 2 else min(WIDTH, 2.2 + 0.45 * size)
-    figure, grid = new_panels(len(panels), columns, height, width=width)
-    titles = wrapped(panels, 56 // columns)
+    is_small = size <= 9
+    is_numbered = size <= 21
+    abreast = 2 if is_small else 1
+    height = min(1 + size * (0.3 if is_small else 0.2), 8)
+    width = min(WIDTH, len(panels) * (2.2 + 0.45 * size))
     shared = len({tuple(matrix.index) for matrix in panels.values()}) == 1
-    for place, (axes, (title, matrix)) in enumerate(zip(grid, panels.items(), strict=True)):
-        names_rows = place % columns == 0 or not shared
-        chances = matrix.to_numpy(float)
-        is_numbered = (chances >= (0 if size <= 9 else 0.005)) & (size <= 21)
-        image = draw_cells(axes, chances, is_numbered, probability, 7.5 if size <= 7 else 6.5)
-        rows, heads = (wrapped(labels, 22, 2 if size <= 9 else 1) for labels in matrix.axes)
-        slant: dict[str, Any] = {}
-        if size > 21 or longest_line(heads.values()) > 2:
-            angle = 40 if size <= 21 else 90
-            slant = {"rotation": angle, "rotation_mode": "anchor", "ha": "right", "va": "center"}
-        axes.set_xticks(range(len(heads)), heads.values(), **slant)
-        axes.set_yticks(range(len(rows)), rows.values())
-        axes.set(title=titles[title], xlabel=to, ylabel=from_ if names_rows else "")
-        axes.tick_params(labelsize=8 if size <= 21 else 6, labelleft=names_rows)
-    if size > 21:
+    figure, grid = new_panels(panels, height, abreast, 0, to, from_, width=width, sharey=shared)
+    least = (0 if is_small else 0.005) if is_numbered else np.inf
+    for axes, matrix in zip(grid, panels.values(), strict=True):
+        rows, heads = (wrapped(labels, 22, 1 + is_small).values() for labels in matrix.axes)
+        image = draw_cells(axes, matrix.to_numpy(float), rows, least, 7.5 if size <= 7 else 6.5)
+        axes.set_xticks(range(len(heads)), heads)
+        if not is_numbered or longest_line(heads) > 2:
+            angle = 40 if is_numbered else 90
+            setp(
+                axes.get_xticklabels(),
+                rotation=angle,
+                rotation_mode="anchor",
+                ha="right",
+                va="center",
+            )
+    if not is_numbered:
         figure.colorbar(image, ax=grid, shrink=0.5, label="Probability")
     return figure
 
@@ -120,61 +120,43 @@ def entries_and_exits(exits: pd.DataFrame) -> Figure:
     titles = {
         "start_share": "Sessions that start",
         "exit_share": "Sessions that end",
-        "exit_rate": "Clicks that are the last",
+        "exit_rate": "Clicks that are last",
     }
-    colours = symbol_colours(exits.index)
-    shown = exits.nlargest(30, "clicks")
-    figure, panels = new_figure(1, 3, height=0.7 + 0.22 * len(shown), sharey=True, sharex=True)
-    for axes, (column, title) in zip(panels, titles.items(), strict=True):
-        bars = axes.barh(range(len(shown)), shown[column], color=[colours[p] for p in shown.index])
-        axes.bar_label(bars, fmt="{:.0%}", padding=2, size=8)
-        axes.set_title(title, size=9)
-        axes.set_xticks([])
-        axes.spines["bottom"].set_visible(False)
-        axes.margins(x=0.25, y=0.02)
-    name_rows(panels[0], shown.index)
-    panels[0].invert_yaxis()
-    return figure
+    shown = exits.nlargest(30, "clicks")[list(titles)].rename(columns=titles)
+    return bar_panels(shown, shown.index.map(symbol_colours(exits.index)))
 
 
 @styled
 def markov_orders(table: pd.DataFrame) -> Figure:
     """BIC and held-out likelihood against the order, from `compare_orders`; rings mark the best."""
-    figure, panels = new_figure(1, 2, height=2.8)
+    titles = "BIC above the best", "Held-out fit (nats per click)"
+    figure, panels = new_panels(titles, 2.4, xlabel="Order")
     # A long chain loses by so much that only a log scale shows the close calls.
-    excess = table["BIC"] - table["BIC"].min()
     panels[0].set_yscale("symlog", linthresh=10)
-    panels[0].yaxis.set_major_formatter("{x:,.0f}")
-    for axes, values in zip(panels, (excess, table["held_out"]), strict=True):
-        for model, colour, marker in (("chain", ACCENT, "o"), ("Raftery", "#D55E00", "s")):
-            rows = table["model"] == model
-            axes.plot(table["order"][rows], values[rows], marker=marker, color=colour, label=model)
-        best = values.idxmin() if values is excess else values.idxmax()
-        axes.plot(table["order"][best], values[best], "o", ms=13, mfc="none", color=INK)
-        axes.set(xlabel="Order", xticks=table["order"].unique())
+    table = table.assign(BIC=table["BIC"] - table["BIC"].min())
+    winners = {"BIC": table["BIC"].idxmin(), "held_out": table["held_out"].idxmax()}
+    for axes, (name, best) in zip(panels, winners.items(), strict=True):
+        for (model, rows), form in zip(
+            table.groupby("model", sort=False), ["o-", "s-"], strict=False
+        ):
+            axes.plot(rows["order"], rows[name], form, label=model)
+        axes.plot(*table.loc[best, ["order", name]], "o", ms=13, mfc="none", color=INK)
+        axes.set_xticks(table["order"].unique())
         axes.margins(0.08)
         axes.grid(axis="y")
-    panels[0].set_title("BIC above the best")
-    panels[1].set_title("Held-out log-likelihood per click")
-    panels[1].legend()
+    axes.legend()
     return figure
 
 
 @styled
 def route_shares(shapes: pd.DataFrame) -> Figure:
     """The share of sessions under each shape of `route_shapes`, and of all that show it."""
-    names = list(shapes["shape"].cat.categories)
+    shown = shapes[shapes["shape"].cat.categories]
+    kinds = {
+        "Sessions that show the shape": shown,
+        "Sessions classed as it": pd.get_dummies(shapes["shape"]),
+    }
     weights = shapes["weight"] / shapes["weight"].sum()
-    figure, axes = new_figure(height=2.2)
-    for shift, label, colour, shares in (
-        (-0.2, "shows the shape", "#B5C4D1", [weights[shapes[name]].sum() for name in names]),
-        (0.2, "is classed as it", ACCENT, [weights[shapes["shape"] == n].sum() for n in names]),
-    ):
-        bars = axes.barh(np.arange(len(names)) + shift, shares, 0.38, color=colour, label=label)
-        axes.bar_label(bars, fmt="{:.1%}", padding=2, size=8)
-    axes.set(yticks=range(len(names)), yticklabels=names, xlabel="Share of sessions")
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.margins(x=0.1)
-    axes.invert_yaxis()
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
-    return figure
+    return bar_panels(
+        pd.DataFrame({title: weights @ kind for title, kind in kinds.items()}), form=".1%"
+    )

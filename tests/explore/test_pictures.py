@@ -2,6 +2,7 @@ from itertools import combinations
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.patches import FancyArrowPatch
@@ -98,3 +99,43 @@ def test_labels_stay_text_in_the_charts():
     ):
         FigureCanvasAgg(figure).draw()
         assert any("$x^$" in label.get_text() for label in figure.axes[0].get_yticklabels())
+
+
+def test_rules_without_order_have_their_own_arrow():
+    sessions = Sequences.from_lists([list("ABC")])
+    for find, name in (
+        (explore.association_rules, "A, B ⇒ C"),
+        (explore.sequence_rules, "A → B → C"),
+    ):
+        labels = plots.top_rules(find(sessions)).axes[0].get_yticklabels()
+        assert name in [label.get_text() for label in labels]
+
+
+def test_no_rules_and_no_pairs_still_make_a_picture():
+    sessions = Sequences.from_lists([["A"]])
+    for figure in (
+        plots.top_rules(explore.association_rules(sessions)),
+        plots.odds_ratio_intervals(explore.odds_ratios(sessions)),
+    ):
+        figure.draw_without_rendering()
+        assert not figure.axes[0].get_yticklabels()
+
+
+def test_of_many_odds_ratios_the_highest_and_the_lowest_are_drawn():
+    pairs = explore.odds_ratios(site(7))
+    (axes,) = plots.odds_ratio_intervals(pairs, most=6).axes
+    assert (
+        axes.lines[1].get_xdata().tolist() == pairs.odds_ratio.iloc[[0, 1, 2, 3, -2, -1]].tolist()
+    )
+
+
+def test_a_page_that_nobody_leaves_has_a_dash_in_its_node():
+    moves = pd.DataFrame([[0.5, 0.5], [np.nan, np.nan]], [*"AB"], [*"AB"])
+    assert {text for text, _ in drawn_texts(plots.transition_graph(moves))} == {*"AB–", ".50"}
+
+
+def test_the_bars_of_route_shapes_are_weighted_shares():
+    sessions = Sequences.from_lists(map(list, ["AB", "ABA"]), weights=[3, 1])
+    panels = plots.route_shares(explore.route_shapes(sessions)).axes
+    widths = [axes.containers[0].datavalues.tolist() for axes in panels]
+    assert widths == [[0.75, 0.25, 0.25, 0.25], [0.75, 0, 0, 0.25]]

@@ -80,7 +80,7 @@ def test_hundreds_of_labels_and_levels_are_pooled():
     sessions = Sequences.from_lists(rows, None, {"town": map(str, range(300))}, range(1, 301))
     figure = plots.index_plot(sessions, by="town")
     assert set(key(figure).values()) == {*(f"page {i}" for i in range(280, 300)), "280 others"}
-    assert len(figure.axes) == 12 and figure.axes[-1].get_title("left").startswith("289 others")
+    assert len(figure.axes) == 12 and figure.axes[-1].get_title("left").startswith("town: 289")
 
 
 @pytest.mark.parametrize(

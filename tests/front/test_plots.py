@@ -164,14 +164,16 @@ def test_a_plain_savefig_keeps_long_labels_whole_and_inside(tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
-def test_an_installed_font_is_used_for_a_script_that_the_default_lacks(tmp_path):
-    if not shutil.which("fc-list") or not subprocess.check_output(["fc-list", ":charset=9996"]):
+@pytest.mark.parametrize("label", ["首页", "ⓐⓑ"])  # Matplotlib brings a font for the second
+def test_an_installed_font_is_used_for_a_script_that_the_default_lacks(tmp_path, label):
+    has_chinese = shutil.which("fc-list") and subprocess.check_output(["fc-list", ":charset=9996"])
+    if label == "首页" and not has_chinese:
         pytest.skip("needs a font with Chinese characters")
-    sessions = Sequences.from_lists([["首页", "Café"]])
+    sessions = Sequences.from_lists([[label, "Café"]])
     for figure in plots.symbol_shares(sessions), plots.index_plot(sessions):
         for name in "picture.png", "picture.pdf":
             figure.savefig(tmp_path / name)  # warns of any glyph that it lacks
-        assert "首页" in words_of(figure)
+        assert label in words_of(figure)
 
 
 @pytest.fixture(scope="module")
@@ -251,3 +253,13 @@ def test_a_key_keeps_its_place_when_the_page_is_cropped(tmp_path):
     figure.canvas.mpl_connect("draw_event", measure)
     figure.savefig(tmp_path / "picture.png", pad_inches=1)
     assert len(gaps) > 1 and gaps[-1] == pytest.approx(gaps[-2], abs=1)
+
+
+def test_a_covariates_bars_count_the_sessions_without_it_too():
+    model = MMM([[1, 0], [0, 1]], [np.eye(2)] * 2, symbols="ab")
+    table = {"device": ["PC", None, "TV"]}
+    sessions = Sequences.from_lists([["a"], ["a"], ["b"]], covariates=table, weights=[3, 1, 4])
+    first, second = plots.covariate_mix(model, sessions, "device").axes
+    assert [text.get_text() for text in first.get_yticklabels()] == ["PC", "TV", "unknown"]
+    assert first.containers[0].datavalues.tolist() == [0.75, 0, 0.25]
+    assert second.lines[0].get_xdata().tolist() == [3 / 8, 4 / 8, 1 / 8]

@@ -36,33 +36,15 @@ def with_weight(sessions: Sequences, model: Mixture | None) -> Sequences:
     return sessions if sessions.weights.all() else sessions[sessions.weights > 0]
 
 
-def group_weights(
-    sessions: Sequences,
-    model: Mixture | None = None,
-    by: str | None = None,
-    assigned: NDArray[np.int64] | None = None,
-) -> pd.DataFrame:
-    """Each session's weight in each level of a covariate, or else in each cluster, by name."""
-    if by is not None:
-        codes, levels = pd.factorize(sessions.levels(by), sort=True, use_na_sentinel=False)
-        names = [f"{by}: {'unknown' if pd.isna(level) else level}" for level in levels]
-        if len(names) > MOST_LEVELS:
-            common = np.argsort(-np.bincount(codes, sessions.weights))[: MOST_LEVELS - 1]
-            codes = pd.Index(common).get_indexer(codes)
-            names = [*(names[code] for code in common), f"{len(names) - len(common)} others"]
-        shares = np.eye(len(names))[codes]
-    elif model is not None:
-        names = [model.cluster_name(k) for k in model.clusters]
-        shares = (
-            model.predict_proba(sessions).to_numpy()
-            if assigned is None
-            else np.eye(len(names))[assigned]
-        )
-    else:
-        names = ["All sessions"]
-        shares = np.ones((len(sessions), 1))
-    weights = pd.DataFrame(sessions.weights_in(shares), columns=names)
-    return weights.loc[:, weights.any()]
+def level_weights(sessions: Sequences, covariate: str) -> pd.DataFrame:
+    """Each session's weight in each level of a covariate. Of many levels, the rare are pooled."""
+    codes, levels = pd.factorize(sessions.levels(covariate), sort=True, use_na_sentinel=False)
+    names = ["unknown" if pd.isna(level) else level for level in levels]
+    if len(names) > MOST_LEVELS:
+        common = np.argsort(-np.bincount(codes, sessions.weights))[: MOST_LEVELS - 1]
+        codes = pd.Index(common).get_indexer(codes)
+        names = [*(names[code] for code in common), f"{len(names) - len(common)} others"]
+    return pd.DataFrame(sessions.weights_in(np.eye(len(names))[codes]), columns=names)
 
 
 def evenly_spaced(weights: Array, n: int) -> NDArray[np.int64]:
