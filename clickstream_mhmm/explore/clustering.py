@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..sequences import Sequences
 from ..support.agreement import adjusted_rand
 from ..support.checks import check_whole
-from .common import check_cells, distinct_rows, total_weight
+from .common import check_cells, distinct_rows, row_shares, total_weight
 from .dissimilarity import measure
 
 
@@ -38,29 +39,25 @@ def k_medoids(
     *,
     n_init: int = 5,
     random_state: int | None = 0,
-    normalize: bool = False,
-    indel: float | None = None,
-    substitution: float | str | None = None,
+    **options: Any,
 ) -> Clustering:
     """The ``n_clusters`` sessions that leave the least weighted distance to the nearest of them.
 
     FasterPAM, the best of ``n_init`` random starts, on the distinct sessions with their weights
-    summed. The metric and its options are those of `distances`.
+    summed. The metric and its ``options`` are those of `distances`.
     """
     from kmedoids import fasterpam
 
-    check_whole("n_clusters", n_clusters)
-    check_whole("n_init", n_init)
     first, kind, weights = _distinct(sessions)
     rows = first[weights > 0]
     weights = weights[weights > 0]
-    if n_clusters > len(rows):
+    if check_whole("n_clusters", n_clusters) > len(rows):
         raise ValueError(
             f"n_clusters={n_clusters} is more than the {len(rows)} distinct sessions. Lower it."
         )
     remedy = "Take a sample of sessions, or use leader_clustering, which needs no matrix."
     check_cells(len(rows), len(rows), "The distance matrix of the distinct sessions", remedy)
-    between = measure(sessions, metric, normalize, indel, substitution)
+    between = measure(sessions, metric, **options)
     # FasterPAM takes no weights, but reads entry (i, m) as the cost of serving i from m.
     # Transposed, the entries of one candidate lie together in memory.
     costs = between(rows, rows)
@@ -69,8 +66,8 @@ def k_medoids(
         medoids = rows[[costs.sum(axis=1).argmin()]]
     else:
         rng = np.random.default_rng(random_state)
-        chances = weights / weights.sum()
-        starts = (rng.choice(len(rows), n_clusters, False, chances) for _ in range(n_init))
+        tries = range(check_whole("n_init", n_init))
+        starts = (rng.choice(len(rows), n_clusters, False, row_shares(weights)) for _ in tries)
         fits = (fasterpam(costs.T, start, n_cpu=1) for start in starts)
         medoids = rows[np.sort(min(fits, key=lambda fit: fit.loss).medoids)]
     to_medoids = between(medoids, first)
@@ -83,23 +80,21 @@ def leader_clustering(
     metric: str = "om",
     *,
     random_state: int | None = 0,
-    normalize: bool = False,
-    indel: float | None = None,
-    substitution: float | str | None = None,
+    **options: Any,
 ) -> Clustering:
     """One pass in random order: a session joins the first leader within ``radius``, or leads.
 
     The radius sets the number of clusters. By default it is the mean distance between two
-    sessions, in a sample of 500. The metric and its options are those of `distances`.
+    sessions, in a sample of 500. The metric and its ``options`` are those of `distances`.
     """
     first, kind, weights = _distinct(sessions)
-    between = measure(sessions, metric, normalize, indel, substitution)
+    between = measure(sessions, metric, **options)
     rng = np.random.default_rng(random_state)
     # The order in which the distinct sessions would first come up if all were shuffled.
     with np.errstate(divide="ignore"):
         waiting = np.argsort(rng.exponential(size=len(first)) / weights, kind="stable")
     if radius is None:
-        sample = rng.choice(first, 500, p=weights / weights.sum())
+        sample = rng.choice(first, 500, p=row_shares(weights))
         radius = between(sample, sample).mean()
     if not radius >= 0:
         raise ValueError(f"radius is a distance, 0 or more; got {radius!r}.")
@@ -128,14 +123,16 @@ def _clustering(
     order = np.argsort(-sizes, kind="stable")
     clusters = pd.DataFrame(
         {
-            "representative": map(tuple, sessions[centres[order]].to_lists()),
-            "sessions": sizes[order],
-            "share": sizes[order] / sizes.sum(),
-            "mean_distance": (costs / np.where(sizes > 0, sizes, np.nan))[order],
+            "representative": map(tuple, sessions[centres].to_lists()),
+            "sessions": sizes,
+            "share": row_shares(sizes),
+            "mean_distance": pd.Series(costs) / sizes,
         }
-    )
+    ).take(order)
     labels = pd.Series(np.argsort(order)[cluster], sessions.covariates.index, name="cluster")
-    return Clustering(labels, clusters.rename_axis("cluster"), float(costs.sum()))
+    return Clustering(
+        labels, clusters.reset_index(drop=True).rename_axis("cluster"), float(costs.sum())
+    )
 
 
 def compare_clusterings(

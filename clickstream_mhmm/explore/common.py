@@ -1,5 +1,7 @@
 """Views of sessions, and checks of arguments, that several methods share."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -44,7 +46,7 @@ def refuse_missing(sessions: Sequences, method: str) -> None:
         )
 
 
-def symbol_index(sessions: Sequences, name: str) -> pd.Index:
+def symbol_index(sessions: Sequences, name: str = "page") -> pd.Index:
     return pd.Index(sessions.symbols, name=name)
 
 
@@ -64,20 +66,19 @@ def presence(sessions: Sequences) -> csr_array:
     return matrix
 
 
-def distinct_rows(codes: NDArray, offsets: NDArray) -> tuple[NDArray, NDArray]:
-    """The first row of each kind in a ragged array, and the kind of every row."""
-    # Seen as byte strings, the rows go through one exact hash table without being copied.
-    bounds = offsets.astype(np.int64) * codes.itemsize
-    rows = pa.Array.from_buffers(
-        pa.large_binary(), len(offsets) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(codes)]
-    )
-    kind = rows.dictionary_encode().indices.to_numpy()
-    return first_of_each(kind), kind
+def distinct_rows(codes: NDArray, offsets: NDArray | None = None) -> tuple[NDArray, NDArray]:
+    """The first row of each kind, and the kind of every row: of a matrix, or of a ragged array."""
+    if offsets is None:
+        offsets = codes.shape[1] * np.arange(len(codes) + 1)
+    # Seen as byte strings, the rows go through one exact hash table.
+    buffers = map(pa.py_buffer, [offsets.astype(np.int64) * codes.itemsize, codes.ravel()])
+    rows = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, [None, *buffers])
+    kind = rows.dictionary_encode().indices.to_numpy().astype(np.int64)
+    return np.flatnonzero(np.diff(np.maximum.accumulate(kind), prepend=-1)), kind
 
 
-def first_of_each(kind: NDArray) -> NDArray:
-    """Where 0, 1, 2, ... first occur, for kinds numbered in order of appearance."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(kind), prepend=-1))
+def penalised(log_likelihood: Any, df: Any, n: float) -> dict[str, Any]:
+    return {"AIC": 2 * (df - log_likelihood), "BIC": np.log(n) * df - 2 * log_likelihood}
 
 
 def row_shares(counts: NDArray) -> NDArray:

@@ -16,7 +16,14 @@ from ..support.words import listed
 from .common import check_cells, pages_within_limit, refuse_missing, row_shares, total_weight
 from .transitions import lag_matrices
 
-METRICS = ("om", "lcs", "lcp", "hamming", "dynamic_hamming")
+# Each metric, with rapidfuzz's distance if that is one.
+METRICS = {
+    "om": None,
+    "lcs": distance.Indel,
+    "lcp": distance.Prefix,
+    "hamming": distance.Hamming,
+    "dynamic_hamming": None,
+}
 # The distances from the sessions at some positions to those at others.
 Between: TypeAlias = Callable[[NDArray, NDArray], NDArray[np.float64]]
 
@@ -57,9 +64,9 @@ def distances(
 def measure(
     sessions: Sequences,
     metric: str,
-    normalize: bool,
-    indel: float | None,
-    substitution: float | str | None,
+    normalize: bool = False,
+    indel: float | None = None,
+    substitution: float | str | None = None,
 ) -> Between:
     """A metric of `distances` as a function, with any costs estimated once from all sessions."""
     check_choice("metric", metric, METRICS)
@@ -73,52 +80,55 @@ def measure(
             f"{listed(np.unique(lengths).tolist())} clicks. Keep one length with "
             "sessions.with_length(n, n), or use 'om', 'lcs' or 'lcp'."
         )
-    indel = 1.0 if indel is None else _cost("indel", indel)
+    indel = _cost("indel", indel, 1.0)
     if metric == "om":
         raw = _optimal_matching(sessions, indel, substitution)
     elif metric == "dynamic_hamming":
         raw = _dynamic_hamming(sessions)
     else:
-        raw = _as_strings(sessions, {"lcs": "Indel", "lcp": "Prefix", "hamming": "Hamming"}[metric])
+        raw = _as_strings(sessions, METRICS[metric])
 
     def between(rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
         matrix = raw(rows, columns)
         others = lengths[columns]
-        if metric == "lcp" or normalize:
-            # A row at a time, so that nothing else is as large as the matrix.
-            for line, own in zip(matrix, lengths[rows], strict=True):
-                if metric == "lcp":  # rapidfuzz counts what is left of the longer session only
-                    line[:] = 2 * line - np.abs(own - others)
-                if normalize and metric in ("lcp", "lcs"):
-                    line[:] = 1 - (own + others - line) / (2 * np.sqrt(own * others))
-                elif normalize:
-                    line /= indel * np.maximum(own, others)
+        # A row at a time, so that nothing else is as large as the matrix.
+        for line, own in zip(matrix, lengths[rows], strict=True):
+            if metric == "lcp":  # rapidfuzz counts what is left of the longer session only
+                line += line - abs(own - others)
+            if normalize and metric in ("lcp", "lcs"):
+                line[:] = 1 - (own + others - line) / (2 * np.sqrt(own * others))
+            elif normalize:
+                line /= indel * np.maximum(own, others)
         return matrix
 
     return between
 
 
-def _cost(name: str, value: Any) -> float:
+def _cost(name: str, value: Any, default: float) -> float:
+    if value is None:
+        return default
     if isinstance(value, str) or not 0 < value < np.inf:
         rates = " or 'rates'" if name == "substitution" else ""
         raise ValueError(f"{name} must be a positive number{rates}; got {value!r}.")
     return float(value)
 
 
-def _as_strings(sessions: Sequences, scorer: str, unit: float = 1.0) -> Between:
+def _as_strings(sessions: Sequences, scorer: Any, unit: float = 1.0) -> Between:
     """One of rapidfuzz's bit-parallel distances, with a character for each page."""
     text = sessions.codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
     words = np.array([text[a:b] for a, b in pairwise(sessions.offsets.tolist())], dtype=object)
 
     def between(rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
         matrix = process.cdist(
-            words[rows].tolist(),
-            words[columns].tolist(),
-            scorer=getattr(distance, scorer).distance,
+            words[rows],
+            words[columns],
+            scorer=scorer.distance,
             dtype=np.float64,
             workers=-1 if len(rows) > 100 else 1,
         )
-        return matrix if unit == 1 else np.multiply(matrix, unit, out=matrix)
+        if unit != 1:
+            matrix *= unit
+        return matrix
 
     return between
 
@@ -126,13 +136,15 @@ def _as_strings(sessions: Sequences, scorer: str, unit: float = 1.0) -> Between:
 def _optimal_matching(
     sessions: Sequences, indel: float, substitution: float | str | None
 ) -> Between:
-    if isinstance(substitution, str) and substitution == "rates":
+    if substitution == "rates":
         rates = lag_matrices(sessions, 1)[1].to_numpy()
         costs = 2 - rates - rates.T
     else:
-        cost = 2 * indel if substitution is None else _cost("substitution", substitution)
+        cost = _cost("substitution", substitution, 2 * indel)
         if cost >= 2 * indel or cost == indel:
-            return _as_strings(sessions, "Levenshtein" if cost == indel else "Indel", indel)
+            return _as_strings(
+                sessions, distance.Levenshtein if cost == indel else distance.Indel, indel
+            )
         costs = np.full((len(sessions.symbols),) * 2, cost)
     np.fill_diagonal(costs, 0)
 
@@ -168,12 +180,12 @@ def _cheapest_edits(
             line[at] = at * indel
         for page in codes[offsets[row] : offsets[row + 1]]:
             diagonal = line[0]
-            left = line[0] + indel
-            line[0] = left
+            line[0] = left = diagonal + indel
             for at in range(len(other)):
                 above = line[at + 1]
-                left = min(min(diagonal + costs[page, other[at]], above + indel), left + indel)
-                line[at + 1] = left
+                line[at + 1] = left = min(
+                    diagonal + costs[page, other[at]], above + indel, left + indel
+                )
                 diagonal = above
         found[j] = line[len(other)]
 
@@ -181,24 +193,18 @@ def _cheapest_edits(
 def _dynamic_hamming(sessions: Sequences) -> Between:
     """Lesnard's distance, whose cost of a difference depends on its position."""
     clicks = sessions.codes.reshape(len(sessions), -1)
-    length = clicks.shape[1]
-    size = pages_within_limit(sessions, 4 * length, "The costs by position")
-    counts = np.zeros((length - 1, size, size))
-    np.add.at(
-        counts, (np.arange(length - 1), clicks[:, :-1], clicks[:, 1:]), sessions.weights[:, None]
-    )
+    positions = np.arange(clicks.shape[1])
+    size = pages_within_limit(sessions, 4 * len(positions), "The costs by position")
+    counts = np.zeros((positions[-1] or 1, size, size))
+    np.add.at(counts, (positions[:-1], clicks[:, :-1], clicks[:, 1:]), sessions.weights[:, None])
     rates = row_shares(counts)
-    rates += rates.transpose(0, 2, 1)
     # The first and last positions have one neighbouring move, which counts twice.
-    rates = np.concatenate([rates[:1], rates, rates[-1:]]) if length > 1 else np.zeros((2, 1, 1))
-    costs = (4 - rates[:-1] - rates[1:]) * (1 - np.eye(size))
+    around = rates.take([positions - 1, positions], axis=0, mode="clip").sum(axis=0)
+    costs = (4 - around - around.mT) * (1 - np.eye(size))
 
     def between(rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
-        matrix = np.empty((len(rows), len(columns)))
-        positions = np.arange(length)
         cells = clicks[columns] + size * positions
-        for line, own in zip(matrix, clicks[rows], strict=True):
-            costs[positions, own].ravel()[cells].sum(axis=1, out=line)
-        return matrix
+        lines = (costs[positions, own].take(cells).sum(axis=1) for own in clicks[rows])
+        return np.fromiter(lines, (float, (len(columns),)), len(rows))
 
     return between

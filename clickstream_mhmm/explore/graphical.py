@@ -1,20 +1,21 @@
 """Associations between pages given all the others (Blanc and Giudici 6 and 7)."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import gammaln, log_expit, logit, xlogy
+from scipy.special import entr, gammaln, log_expit, logit
 
 from ..sequences import Sequences, Symbol
 from ..support.checks import check_choice, check_share
 from ..support.compiling import kernel
-from .common import distinct_rows, presence, total_weight
+from .common import distinct_rows, penalised, presence, symbol_index, total_weight
 from .newton import FAR, TESTS, estimate_terms
-from .pages import pair_counts
+from .pages import graph_of, page_pairs
 
 MAX_LOGLINEAR_PAGES = 22
 MAX_REGRESSION_PAGES = 50
@@ -39,8 +40,8 @@ class LogLinear:
 
     def graph(self, alpha: float = 0.05, correction: str | None = None) -> nx.Graph:
         """The positive terms that are significant, after any statsmodels ``correction``."""
-        ends = ("page_a", "page_b")
-        return _positive_terms(nx.Graph(), self.pages, self.interactions, ends, alpha, correction)
+        edges = _positive(self.interactions, alpha, correction)
+        return graph_of(nx.Graph(), self.pages, edges, "page_a", "page_b")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +62,8 @@ class PageRegressions:
 
         Both directions estimate much the same odds ratio. An arrow shows neither cause nor order.
         """
-        ends = ("predictor", "response")
-        return _positive_terms(nx.DiGraph(), self.pages, self.coefficients, ends, alpha, correction)
+        edges = _positive(self.coefficients, alpha, correction)
+        return graph_of(nx.DiGraph(), self.pages, edges, "predictor", "response")
 
 
 def loglinear(sessions: Sequences, test: str = "wald") -> LogLinear:
@@ -74,7 +75,7 @@ def loglinear(sessions: Sequences, test: str = "wald") -> LogLinear:
     visits, size = _checked(sessions, test, MAX_LOGLINEAR_PAGES, "A log-linear model")
     # A cell and a term are both sets of pages, written as bits.
     bits = 1 << np.arange(size)
-    a, b = np.triu_indices(size, 1)
+    a, b, pairs = page_pairs(sessions)
     sets = np.concatenate([[0], bits, bits[a] | bits[b]])
     unions = sets[:, None] | sets
     counts = np.bincount(presence(sessions) @ bits, sessions.weights, 1 << size)
@@ -89,41 +90,29 @@ def loglinear(sessions: Sequences, test: str = "wald") -> LogLinear:
         moments = _sum_over_sets(cells, subsets=False)
         return observed @ terms - moments[0], observed - moments[sets], moments[unions]
 
-    margins = pair_counts(sessions)
-    shares = np.diag(margins[1, 1]) / visits
-
-    def start(without: int | None) -> NDArray:
-        dropped = None if without is None else (a[without - size - 1], b[without - size - 1])
-        constant, main, pairs = _emptied(margins, dropped)
-        odds = _log_odds(shares)
-        return np.concatenate([[constant - np.logaddexp(0, odds).sum()], main + odds, pairs[a, b]])
-
+    shares = observed[1 : size + 1].clip(max=1)
+    odds = _log_odds(shares)
+    start = np.r_[-np.logaddexp(0, odds).sum(), odds, 0 * a]
     best, terms = estimate_terms(objective, start, visits, np.arange(len(sets)) > size, test)
     counts = counts[counts > 0]
-    shared = visits * np.log(visits) - gammaln(counts + 1).sum()
-    saturated = xlogy(counts, counts / visits).sum() - visits + shared
-    independent = (xlogy(shares, shares) + xlogy(1 - shares, np.maximum(1 - shares, 0))).sum() - 1
-    fit = visits * np.array([independent, best.value]) + shared
+    # Log-likelihoods of an average visit, without the part that all models share.
+    saturated = -entr(counts / visits).sum() - 1
+    average = np.array([-entr([shares, 1 - shares]).sum() - 1, best.value])
+    fit = visits * (average + np.log(visits)) - gammaln(counts + 1).sum()
     n_terms = np.array([size + 1, len(sets)])
-    criteria = pd.DataFrame(
-        {
-            "log_likelihood": fit,
-            "terms": n_terms,
-            "deviance": np.maximum(2 * (saturated - fit), 0),
-            "df_residual": len(cells) - n_terms,
-            "AIC": 2 * (n_terms - fit),
-            "BIC": np.log(visits) * n_terms - 2 * fit,
-        },
-        index=pd.Index(["independence", "two-way"], name="model"),
-    )
-    pages = pd.Index(sessions.symbols, name="page")
-    pairs = pd.DataFrame({"page_a": pages[a], "page_b": pages[b]})
+    criteria = {
+        "log_likelihood": fit,
+        "terms": n_terms,
+        "deviance": 2 * visits * (saturated - average).clip(0),
+        "df_residual": len(cells) - n_terms,
+        **penalised(fit, n_terms, visits),
+    }
     return LogLinear(
         sessions.symbols,
         float(terms["estimate"][0] + np.log(visits)),
-        terms[1 : size + 1].set_axis(pages),
+        terms[1 : size + 1].set_axis(symbol_index(sessions)),
         pairs.join(terms[size + 1 :].reset_index(drop=True)),
-        criteria,
+        pd.DataFrame(criteria, pd.Index(["independence", "two-way"], name="model")),
     )
 
 
@@ -156,16 +145,18 @@ def page_regressions(sessions: Sequences, test: str = "wald") -> PageRegressions
     first, kind = distinct_rows(seen.indices, seen.indptr)
     page_sets = seen[first].toarray()
     shares = np.bincount(kind, sessions.weights) / visits
-    margins = pair_counts(sessions)
-    pages = pd.Index(sessions.symbols, name="response")
+    pages = symbol_index(sessions, "response")
     tables = []
     fits = []
     for page, response in enumerate(pages):
-        value, terms = _regress(page_sets, shares, margins, page, visits, test)
+        # The intercept takes the place of the response among the columns.
         others = np.arange(size) != page
-        names = pd.DataFrame({"response": response, "predictor": pages})
-        tables.append(names.join(terms)[others])
-        fits.append((terms["estimate"][page], visits * value, terms["se"].isna().any()))
+        holds = page_sets[:, page]
+        objective = partial(_logistic, np.where(others, page_sets, 1.0), 2 * holds - 1, shares)
+        start = ~others * _log_odds(shares @ holds)
+        best, terms = estimate_terms(objective, start, visits, others, test)
+        tables.append(pd.DataFrame({"response": response, "predictor": pages, **terms})[others])
+        fits.append((terms["estimate"][page], visits * best.value, terms["se"].hasnans))
     return PageRegressions(
         sessions.symbols,
         pd.concat(tables, ignore_index=True),
@@ -173,52 +164,19 @@ def page_regressions(sessions: Sequences, test: str = "wald") -> PageRegressions
     )
 
 
-def _regress(
-    page_sets: NDArray, shares: NDArray, margins: NDArray, page: int, visits: float, test: str
-) -> tuple[float, pd.DataFrame]:
-    """One regression. The intercept takes the place of the response among the columns."""
-    design = page_sets.astype(float)
-    sign = np.where(page_sets[:, page], 1.0, -1.0)
-    design[:, page] = 1
-
-    def objective(terms: NDArray) -> tuple[float, NDArray, NDArray]:
-        log_fitted = log_expit(np.minimum(sign * (design @ terms), 4 * FAR))
-        missed = -shares * np.expm1(log_fitted)
-        scaled = design * np.sqrt(missed * np.exp(log_fitted))[:, None]
-        return shares @ log_fitted, (sign * missed) @ design, scaled.T @ scaled
-
-    def start(without: int | None) -> NDArray:
-        _, main, pairs = _emptied(margins, None if without is None else (page, without))
-        pairs[page, page] = main[page] + _log_odds(margins[1, 1, page, page] / visits)
-        return pairs[page]
-
-    tested = np.arange(design.shape[1]) != page
-    best, terms = estimate_terms(objective, start, visits, tested, test)
-    return best.value, terms
-
-
-def _emptied(margins: NDArray, dropped: tuple | None) -> tuple[float, NDArray, NDArray]:
-    """Log-linear terms under which the cells of every empty margin have almost no probability.
-
-    The pair ``dropped`` gets no term. Starting there saves Newton's method many steps.
-    """
-    empty = (margins == 0) & ~np.eye(margins.shape[2], dtype=bool)
-    always = np.diag(margins[0, 0]) == 0
-    never = np.diag(margins[1, 1]) == 0
-    empty &= np.outer(~always & ~never, ~always & ~never)
-    if dropped:
-        empty[:, :, dropped, dropped[::-1]] = False
-    (neither, only_b), (only_a, both) = -FAR * empty
-    return (
-        neither.sum() / 2 - FAR * always.sum(),
-        (only_a - neither).sum(axis=1) + FAR * always - FAR * never,
-        both + neither - only_a - only_b,
-    )
+def _logistic(
+    design: NDArray, sign: NDArray, shares: NDArray, terms: NDArray
+) -> tuple[float, NDArray, NDArray]:
+    """The objective of one regression, whose response is the ``sign`` of each row: 1 or −1."""
+    log_fitted = log_expit(np.minimum(sign * (design @ terms), 4 * FAR))
+    missed = -shares * np.expm1(log_fitted)
+    scaled = design * np.sqrt(missed * np.exp(log_fitted))[:, None]
+    return shares @ log_fitted, (sign * missed) @ design, scaled.T @ scaled
 
 
 def _log_odds(shares: Any) -> Any:
-    """Zero for a page in every visit or in none, which `_emptied` takes care of."""
-    return logit(np.where((shares > 0) & (shares < 1 - 1e-12), shares, 0.5))
+    """Finite even for a page that is in every visit, or in none."""
+    return logit(shares.clip(0, 1)).clip(-FAR, FAR)
 
 
 def _checked(sessions: Sequences, test: str, most: int, what: str) -> tuple[float, int]:
@@ -233,21 +191,11 @@ def _checked(sessions: Sequences, test: str, most: int, what: str) -> tuple[floa
     return visits, size
 
 
-def _positive_terms(
-    graph: Any,
-    pages: tuple[Symbol, ...],
-    terms: pd.DataFrame,
-    ends: tuple[str, str],
-    alpha: float,
-    correction: str | None,
-) -> Any:
+def _positive(terms: pd.DataFrame, alpha: float, correction: str | None) -> pd.DataFrame:
     check_share("alpha", alpha)
-    p_values = terms["p_value"].to_numpy()
+    p_values = terms["p_value"]
     if correction is not None and len(terms):
         from statsmodels.stats.multitest import multipletests
 
         p_values = multipletests(p_values, alpha, correction)[1]
-    graph.add_nodes_from(pages)
-    for term in terms[(terms["estimate"] > 0) & (p_values < alpha)].to_dict("records"):
-        graph.add_edge(term[ends[0]], term[ends[1]], **term)
-    return graph
+    return terms[(terms["estimate"] > 0) & (p_values < alpha)]

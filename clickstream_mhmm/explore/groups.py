@@ -5,6 +5,7 @@ are shuffled. A difference is measured in standard errors that come from the spr
 so a group that merely clicks more than the others does not look as if it moved differently.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,26 +65,27 @@ def compare_groups(
     five visitors are pooled, and sessions without a level are left out.
     """
     total = total_weight(sessions)
-    check_whole("n_permutations", n_permutations)
     sessions = sessions[sessions.levels(by).notna() & (sessions.weights > 0)]
     units = Units.of(sessions.weights, sessions.visitors)
     group, names = _groups(sessions, by, units)
-    moves = _Moves(sessions, units, group)
+    source, target, dealt = _dealer(sessions, units, group)
 
     def permuted(rng: np.random.Generator) -> tuple[float, float]:
-        scores = moves.dealt(rng.random(len(moves.parts))).scores()
+        scores = _scores(*dealt(rng.random))
         return scores.sum(), scores.max()
 
-    streams = np.random.default_rng(random_state).spawn(n_permutations)
+    streams = np.random.default_rng(random_state).spawn(
+        check_whole("n_permutations", n_permutations)
+    )
     sums, largest = np.sort(in_parallel(permuted, streams), axis=0).T
-    observed = moves.dealt(np.zeros(len(moves.parts)))
-    scores = observed.scores()
-    own, others = observed.intervals(level)
+    observed = dealt(np.zeros)
+    scores = _scores(*observed)
+    own, others = _intervals(level, *observed)
     pages = np.array([*sessions.symbols, START], object)
     columns = {
         "group": np.array(names, object)[:, None],
-        "from": pages[moves.source],
-        "to": pages[moves.target],
+        "from": pages[source],
+        "to": pages[target],
         "probability": own[0],
         "others": others[0],
         "difference": own[0] - others[0],
@@ -133,99 +135,110 @@ def _groups(sessions: Sequences, by: str, units: Units) -> tuple[NDArray[np.int6
     return group, names
 
 
-class _Rates:
-    """Each move's rate in each group and in its others. The arrays are (2, groups, moves).
+def _sides(sums: Array, source: NDArray[np.int64]) -> tuple[Array, Array, Array, Callable]:
+    """What each move's rate rests on, in each group and in its others: (2, groups, moves) each.
 
     With c the count of a move in one unit, and n that of all its moves from the same page, ``sums``
-    is (groups, moves, 3) and holds Σ c, Σ c² and Σ c n over each group's units.
+    is (groups, moves, 3) and holds Σ c, Σ c² and Σ c n over each group's units. Returns Σ c, Σ n,
+    Σ n², and the variance of the count under a rate, which is Σ (c − rate × n)².
     """
-
-    def __init__(self, sums: Array, source: NDArray[np.int64]) -> None:
-        sides = np.moveaxis(np.array([sums, sums.sum(axis=0) - sums]), -1, 0)
-        self.count, self.square, self.product = sides
-        _, firsts, row = np.unique(source, return_index=True, return_inverse=True)
-        self.n, _, self.n_square = np.add.reduceat(sides, firsts, axis=-1)[..., row]
-
-    def scatter(self, rate: Array) -> Array:
-        """Σ (c − rate × n)² over the units, which is the variance of the count."""
-        return self.square - 2 * rate * self.product + rate**2 * self.n_square
-
-    @np.errstate(divide="ignore", invalid="ignore")
-    def scores(self) -> Array:
-        """(groups, moves) each difference in standard errors, squared; 0 where there is none."""
-        total = self.n.sum(axis=0)
-        own = self.scatter(self.count.sum(axis=0) / total)
-        # A small group that never makes a move shows no spread of its own, so it gets the common.
-        variance = np.maximum(own, own.sum(axis=0) * self.n / total) / self.n**2
-        rate, others = self.count / self.n
-        return np.nan_to_num((rate - others) ** 2 / variance.sum(axis=0), posinf=0)
-
-    @np.errstate(divide="ignore", invalid="ignore")
-    def intervals(self, level: float) -> Array:
-        """(2, 3, groups, moves) the rate and Wilson's interval, widened by Kish's design effect."""
-        rate = self.count / self.n
-        n_units = self.n**2 / self.n_square
-        scatter = self.scatter(rate)
-        binomial = self.count * (1 - rate)
-        own = scatter / binomial * n_units / (n_units - 1)
-        effect = np.fmax(own, scatter.sum(axis=0) / binomial.sum(axis=0)).clip(1)
-        effective = np.fmax(self.n / effect, n_units)
-        return np.stack([rate, *wilson(rate, effective, level)], axis=1)
+    count, square, product = sides = np.moveaxis(np.array([sums, sum(sums) - sums]), -1, 0)
+    _, firsts, row = np.unique(source, return_index=True, return_inverse=True)
+    n, _, n_square = np.add.reduceat(sides, firsts, axis=-1)[..., row]
+    return count, n, n_square, lambda rate: square - 2 * rate * product + rate**2 * n_square
 
 
-class _Moves:
-    """The moves that occur, counted by part: the sessions of one unit in one group."""
-
-    def __init__(self, sessions: Sequences, units: Units, group: NDArray[np.int64]) -> None:
-        if units.copies.sum() > MAX_UNITS:
-            raise ValueError(f"The limit is {MAX_UNITS:,} sessions, weighted. Take a sample.")
-        self.n_groups = group.max() + 1
-        part, keys = pd.factorize(units.of_row * self.n_groups + group, sort=True)
-        unit, groups = np.divmod(keys, self.n_groups)
-        # Units that lie in one group exchange it among them all, and any other within itself.
-        circle = np.where(np.bincount(unit)[unit] > 1, unit, -1)
-        order = np.argsort(circle, kind="stable")
-        self.parts = order.repeat(units.copies[unit[order]])
-        self.groups = groups[self.parts]
-        self.firsts = circle[self.parts].searchsorted(circle[self.parts])
-
-        size = len(sessions.symbols)
-        before = sessions.earlier(1, size)
-        seen = (before != MISSING) & (sessions.codes != MISSING)
-        move, keys = pd.factorize((before * size + sessions.codes)[seen], sort=True)
-        self.source, self.target = np.divmod(keys, size)
-        check_cells(50 * self.n_groups, len(keys), "The groups' moves", "Pool pages or levels.")
-        owner = sessions.session_of_click[seen]
-        weights = units.row_weight / units.row_weight.mean()
-        self.counts = csr_array((weights[owner], (part[owner], move)), (len(unit), len(keys)))
-        cells = self.counts.tocoo()
-        row, _ = pd.factorize(cells.row.astype(np.int64) * (size + 1) + self.source[cells.col])
-        count = cells.data
-        self.terms = np.column_stack([count, count**2, count * np.bincount(row, count)[row]])
-
-    def dealt(self, chances: Array) -> _Rates:
-        """The rates after a shuffle by these uniform numbers, of which zeros move nothing."""
-        sums = np.zeros((self.n_groups, len(self.source), 3))
-        groups = self.groups.copy()
-        _shuffle(groups, self.firsts, chances)
-        _add_up(groups, self.parts, self.counts.indptr, self.counts.indices, self.terms, sums)
-        return _Rates(sums, self.source)
+@np.errstate(divide="ignore", invalid="ignore")
+def _scores(count: Array, n: Array, _n_square: Array, scatter: Callable) -> Array:
+    """(groups, moves) each difference in standard errors, squared; 0 where there is none."""
+    own = scatter(sum(count) / sum(n))
+    # A small group that never makes a move shows no spread of its own, so it gets the common.
+    variance = np.maximum(own, sum(own) * n / sum(n)) / n**2
+    rate, others = count / n
+    return np.nan_to_num((rate - others) ** 2 / sum(variance), posinf=0)
 
 
-@kernel
-def _shuffle(groups: NDArray, firsts: NDArray, chances: NDArray) -> None:
-    """Fisher and Yates's shuffle, in which place ``i`` swaps with none before ``firsts[i]``."""
-    for i in range(len(groups)):
-        j = i - int(chances[i] * (i + 1 - firsts[i]))
-        held = groups[i]
-        groups[i] = groups[j]
-        groups[j] = held
+@np.errstate(divide="ignore", invalid="ignore")
+def _intervals(level: float, count: Array, n: Array, n_square: Array, scatter: Callable) -> Array:
+    """(2, 3, groups, moves) the rate and Wilson's interval, widened by Kish's design effect."""
+    rate = count / n
+    n_units = n**2 / n_square
+    spread = scatter(rate)
+    binomial = count * (1 - rate)
+    own = spread / binomial * n_units / (n_units - 1)
+    effect = np.fmax(own, sum(spread) / sum(binomial)).clip(1)
+    return np.stack([rate, *wilson(rate, np.fmax(n / effect, n_units), level)], axis=1)
+
+
+def _dealer(
+    sessions: Sequences, units: Units, group: NDArray[np.int64]
+) -> tuple[NDArray, NDArray, Callable]:
+    """The pages at both ends of each move that occurs, and a function that gives their `_sides`.
+
+    That function first shuffles the groups of the parts, a part being the sessions of one unit in
+    one group. It takes what draws uniform numbers, of which zeros move nothing.
+    """
+    if units.copies.sum() > MAX_UNITS:
+        raise ValueError(f"The limit is {MAX_UNITS:,} sessions, weighted. Take a sample.")
+    n_groups = group.max() + 1
+    part, unit, groups = _pairs(units.of_row, group)
+    # Units that lie in one group exchange it among them all, and any other within itself.
+    circle = np.where(np.bincount(unit)[unit] > 1, unit, -1)
+    order = np.argsort(circle, kind="stable")
+    parts = order.repeat(units.copies[unit[order]])
+    firsts = circle[parts].searchsorted(circle[parts])
+
+    before = sessions.earlier(1, len(sessions.symbols))
+    seen = (before != MISSING) & (sessions.codes != MISSING)
+    move, source, target = _pairs(before[seen], sessions.codes[seen])
+    check_cells(50 * n_groups, len(source), "The groups' moves", "Pool pages or levels.")
+    owner = sessions.session_of_click[seen]
+    weights = units.row_weight / units.row_weight.mean()
+    counts = csr_array((weights[owner], (part[owner], move)), (len(unit), len(source)))
+    row, *_ = _pairs(counts.tocoo().row, source[counts.indices])
+    count = counts.data
+    terms = np.c_[count, count**2, count * np.bincount(row, count)[row]]
+
+    def dealt(uniform: Callable[[int], Array]) -> tuple:
+        sums = np.zeros((n_groups, len(source), 3))
+        _deal(
+            groups[parts],
+            parts,
+            firsts,
+            uniform(len(parts)),
+            counts.indptr,
+            counts.indices,
+            terms,
+            sums,
+        )
+        return _sides(sums, source)
+
+    return source, target, dealt
+
+
+def _pairs(some: NDArray, others: NDArray) -> tuple[NDArray, ...]:
+    """A number for each pair of codes, and the two codes of each number, in sorted order."""
+    size = others.max(initial=0) + np.int64(1)
+    numbers, keys = pd.factorize(some * size + others, sort=True)
+    return numbers, *np.divmod(keys, size)
 
 
 @kernel
-def _add_up(
-    groups: NDArray, parts: NDArray, offsets: NDArray, moves: NDArray, terms: NDArray, sums: NDArray
+def _deal(
+    groups: NDArray,
+    parts: NDArray,
+    firsts: NDArray,
+    chances: NDArray,
+    offsets: NDArray,
+    moves: NDArray,
+    terms: NDArray,
+    sums: NDArray,
 ) -> None:
+    """Shuffle the ``groups``, and add each part's ``terms`` to the ``sums`` of its new one."""
+    # Fisher and Yates's shuffle, in which place i swaps with none before firsts[i].
+    for i, chance in enumerate(chances):
+        j = i - int(chance * (i + 1 - firsts[i]))
+        groups[i], groups[j] = groups[j], groups[i]
     for i, part in enumerate(parts):
         for cell in range(offsets[part], offsets[part + 1]):
             for term in range(3):

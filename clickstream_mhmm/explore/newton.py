@@ -27,21 +27,20 @@ class Maximum(NamedTuple):
     information: NDArray
 
 
-def maximise(objective: Objective, starts: list[NDArray], without: int | None = None) -> Maximum:
-    """Newton's method from the best of some starts; the term ``without`` is held at zero."""
-    free = np.arange(len(starts[0])) != without
-    terms = max((start * free for start in starts), key=lambda start: objective(start)[0])
+def maximise(objective: Objective, start: NDArray, without: int | None = None) -> Maximum:
+    """Newton's method from a start; the term ``without`` is held at zero."""
+    free = np.arange(len(start)) != without
+    terms = start * free
     value, gradient, information = objective(terms)
     reach = 4.0
     for iteration in range(1000):
-        ridge = np.eye(free.sum()) * (1e-14 * np.trace(information) + 1e-30)
-        step = np.zeros(len(terms))
-        step[free] = np.linalg.solve(information[np.ix_(free, free)] + ridge, gradient[free])
+        ridge = np.eye(len(free)) * (1e-14 * information.trace() + 1e-30)
+        step = np.linalg.solve(information * np.outer(free, free) + ridge, gradient * free)
         promise = step @ gradient
-        step /= max(1, np.abs(step).max() / reach)
+        step /= max(1, abs(step).max() / reach)
         while not (trial := objective(terms + step))[0] >= value - 1e-13:
             step /= 2
-        reach = max(4.0, 2 * np.abs(step).max())
+        reach = max(4.0, 2 * abs(step).max())
         terms = terms + step
         value, gradient, information = trial
         # A near tie among separated visits makes the last steps creep, to no effect on the fit.
@@ -52,37 +51,34 @@ def maximise(objective: Objective, starts: list[NDArray], without: int | None = 
 
 def estimate_terms(
     objective: Objective,
-    start: Callable[[int | None], NDArray],
+    start: NDArray,
     visits: float,
     tested: NDArray[np.bool_],
     test: str,
 ) -> tuple[Maximum, pd.DataFrame]:
     """The fit, and by term: ``estimate``, ``se``, chi-square ``statistic``, ``p_value``, ``test``.
 
-    ``start(term)`` is where to begin the fit without that term. Only the ``tested`` terms are
-    worth a fit of their own. An estimate that the data leave open is NaN.
+    The ``test`` is for the ``tested`` terms. An estimate that the data leave open is NaN.
     """
-    best = maximise(objective, [start(None)])
+    best = maximise(objective, start)
     curvature, directions = np.linalg.eigh(best.information)
     informed = curvature > NO_INFORMATION
     finite = (directions[:, ~informed] ** 2).sum(axis=1) < 1e-6
     variance = directions[:, informed] ** 2 @ (1 / curvature[informed]) / visits
     se = np.where(finite, np.sqrt(variance), np.nan)
     statistic = (best.terms / se) ** 2
-    refitted = tested & (~finite | (test == "likelihood_ratio"))
+    refitted = ~finite | (tested & (test == "likelihood_ratio"))
     for term in np.flatnonzero(refitted).tolist():
-        starts = [start(term), best.terms] if finite[term] else [start(term)]
-        smaller = maximise(objective, starts, term)
+        smaller = maximise(objective, best.terms, term)
         statistic[term] = max(0, 2 * visits * (best.value - smaller.value))
     # If the fit is as good with the term at zero, nothing drives it to either infinity.
-    driven = np.where(refitted, statistic > 1e-3, np.abs(best.terms) > 10)
-    unbounded = np.where(driven, np.copysign(np.inf, best.terms), np.nan)
+    unbounded = np.where(statistic > 1e-3, np.copysign(np.inf, best.terms), np.nan)
     return best, pd.DataFrame(
         {
             "estimate": np.where(finite, best.terms, unbounded),
             "se": se,
             "statistic": statistic,
             "p_value": chdtrc(1, statistic),
-            "test": np.select([refitted, finite], TESTS[::-1], ""),
+            "test": np.take(TESTS, refitted),
         }
     )

@@ -1,5 +1,6 @@
 """Which pages a visit holds, and how pairs of them go together (Blanc and Giudici 3 and 5)."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import networkx as nx
@@ -7,11 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
 
-from ..sequences import MISSING, Sequences, Symbol
+from ..sequences import Sequences, Symbol
 from ..support.checks import check_share, check_whole
 from ..support.intervals import normal_margin
-from .common import check_cells, pages_within_limit, presence, total_weight
+from .common import check_cells, pages_within_limit, presence, symbol_index, total_weight
 from .pattern_growth import ROUNDING
 
 
@@ -28,18 +30,11 @@ def keep_pages(
     if top_pages is not None:
         check_whole("top_pages", top_pages)
     visits = sessions.weights @ presence(sessions)
-    ranked = np.argsort(-visits, kind="stable")
     enough = (visits > 0) & (visits >= min_share * visits.max() * ROUNDING)
-    kept = ranked[enough[ranked]][:top_pages]
-    new_code = np.full(len(visits) + 1, MISSING)
-    new_code[kept] = np.arange(len(kept))
-    return Sequences(
-        new_code[sessions.codes],
-        sessions.offsets,
-        [sessions.symbols[code] for code in kept],
-        sessions.weights,
-        sessions.covariates,
-    )
+    kept = np.argsort(-visits, kind="stable")[: enough.sum()][:top_pages]
+    codes = pd.Index(kept).get_indexer(sessions.codes)
+    symbols = symbol_index(sessions)[kept]
+    return Sequences(codes, sessions.offsets, symbols, sessions.weights, sessions.covariates)
 
 
 def visit_table(sessions: Sequences) -> pd.DataFrame:
@@ -51,21 +46,20 @@ def visit_table(sessions: Sequences) -> pd.DataFrame:
     total_weight(sessions)
     check_cells(len(sessions), len(sessions.symbols), "The visit table", "Use keep_pages first.")
     known = sessions.covariates
-    facts: dict[str, Any] = {}
-    if timed := "start" in known and known["start"].dtype.kind == "M":
-        facts["start"] = known["start"].array
-    if "duration" in known:
-        facts["length"] = known["duration"].array
-    facts["clicks"] = sessions.lengths
-    if "weekday" in known:
-        facts["weekday"] = known["weekday"].array
-    elif timed:
-        facts["weekday"] = known["start"].dt.day_name().array
-    if (sessions.weights != 1).any():
-        facts["weight"] = sessions.weights
-    names = [f"{page} (page)" if page in facts else page for page in sessions.symbols]
-    seen = pd.DataFrame(presence(sessions).toarray().view(np.int8), columns=names)
-    return pd.concat([pd.DataFrame(facts), seen], axis=1).set_axis(known.index)
+    start = known.select_dtypes(["datetime", "datetimetz"]).get("start")
+    facts = {
+        "start": start,
+        "length": known.get("duration"),
+        "clicks": sessions.lengths,
+        "weekday": known.get("weekday", None if start is None else start.dt.day_name()),
+        "weight": sessions.weights if (sessions.weights != 1).any() else None,
+    }
+    table = pd.DataFrame(
+        {name: fact for name, fact in facts.items() if fact is not None}, known.index
+    )
+    names = [f"{page} (page)" if page in table else page for page in sessions.symbols]
+    seen = pd.DataFrame(presence(sessions).toarray().view(np.int8), known.index, names)
+    return pd.concat([table, seen], axis=1)
 
 
 def pair_counts(sessions: Sequences) -> NDArray[np.float64]:
@@ -80,19 +74,25 @@ def pair_counts(sessions: Sequences) -> NDArray[np.float64]:
     return np.where(counts > total * 1e-12, counts, 0)
 
 
-def _each_pair(sessions: Sequences) -> tuple[NDArray, NDArray, NDArray]:
-    """The codes a < b of each pair of pages, and its table: (2, 2, pairs)."""
-    tables = pair_counts(sessions)
+def page_pairs(sessions: Sequences) -> tuple[NDArray, NDArray, pd.DataFrame]:
+    """The codes a < b of each pair of pages, and a table of their names."""
     a, b = np.triu_indices(len(sessions.symbols), 1)
-    return a, b, tables[:, :, a, b]
+    pages = symbol_index(sessions)
+    return a, b, pd.DataFrame({"page_a": pages[a], "page_b": pages[b]})
+
+
+def graph_of(graph: Any, pages: Iterable[Symbol], edges: pd.DataFrame, *ends: str) -> Any:
+    """An empty graph, filled: each row of ``edges`` joins the pages in its two columns ``ends``."""
+    graph.add_nodes_from(pages)
+    for edge in edges.to_dict("records"):
+        graph.add_edge(*map(edge.get, ends), **edge)
+    return graph
 
 
 def contingency_table(sessions: Sequences, page_a: Any, page_b: Any) -> pd.DataFrame:
     """Weighted visits with (1) and without (0) each of two pages, and the totals."""
-    a = sessions.code_of(page_a)
-    b = sessions.code_of(page_b)
-    counts = pair_counts(sessions)[::-1, ::-1, a, b]
-    table = pd.DataFrame(counts, pd.Index([1, 0], name=page_a), pd.Index([1, 0], name=page_b))
+    counts = pair_counts(sessions)[:, :, sessions.code_of(page_a), sessions.code_of(page_b)]
+    table = pd.DataFrame(counts).rename_axis(index=page_a, columns=page_b).iloc[::-1, ::-1].copy()
     table["total"] = table.sum(axis="columns")
     table.loc["total"] = table.sum()
     return table
@@ -106,30 +106,28 @@ def odds_ratios(sessions: Sequences, level: float = 0.95) -> pd.DataFrame:
     of visits with a that hold b, and its reverse. A table with an empty cell is ``corrected`` by
     half a visit in each. A page in every visit or in none has no odds ratio.
     """
-    a, b, cells = _each_pair(sessions)
+    counts = pair_counts(sessions)
+    a, b, table = page_pairs(sessions)
+    cells = counts[:, :, a, b]
     (neither, only_b), (only_a, both) = cells
     defined = cells.sum(axis=0).all(axis=0) & cells.sum(axis=1).all(axis=0)
-    corrected = defined & (cells == 0).any(axis=(0, 1))
-    cells = np.where(defined, cells + 0.5 * corrected, np.nan)
-    ratio = cells[0, 0] * cells[1, 1] / (cells[0, 1] * cells[1, 0])
-    reach = normal_margin(level) * np.sqrt((1 / cells).sum(axis=(0, 1)))
-    pages = pd.Index(sessions.symbols)
-    table = pd.DataFrame(
-        {
-            "page_a": pages[a],
-            "page_b": pages[b],
-            "both": both,
-            "only_a": only_a,
-            "only_b": only_b,
-            "neither": neither,
-            "odds_ratio": ratio,
-            "lower": ratio / np.exp(reach),
-            "upper": ratio * np.exp(reach),
-            "corrected": corrected,
-        }
-    )
-    table["confidence_ab"] = table["both"] / (both + only_a)
-    table["confidence_ba"] = table["both"] / (both + only_b)
+    corrected = defined & ~cells.all(axis=(0, 1))
+    cells = np.where(defined, cells + 0.5 * corrected, np.nan).reshape(4, -1)
+    ratio = cells[0] * cells[3] / (cells[1] * cells[2])
+    reach = np.exp(normal_margin(level) * np.sqrt(sum(1 / cells)))
+    with np.errstate(invalid="ignore"):  # a page in no visit has no confidence
+        table = table.assign(
+            both=both,
+            only_a=only_a,
+            only_b=only_b,
+            neither=neither,
+            odds_ratio=ratio,
+            lower=ratio / reach,
+            upper=ratio * reach,
+            corrected=corrected,
+            confidence_ab=both / (both + only_a),
+            confidence_ba=both / (both + only_b),
+        )
     return table.sort_values("odds_ratio", ascending=False, kind="stable", ignore_index=True)
 
 
@@ -140,10 +138,10 @@ def page_order(sessions: Sequences) -> list[Symbol]:
     """
     if len(sessions.symbols) < 3:
         return list(sessions.symbols)
-    _, _, cells = _each_pair(sessions)
-    (neither, only_b), (only_a, both) = cells
-    spread = np.sqrt(cells.sum(axis=0).prod(axis=0) * cells.sum(axis=1).prod(axis=0))
-    correlation = (neither * both - only_b * only_a) / spread.clip(1e-300)
+    (neither, only_b), (only_a, both) = pair_counts(sessions)
+    covariance = neither * both - only_b * only_a
+    spread = np.sqrt(np.diag(covariance)).clip(1e-100)
+    correlation = squareform(covariance / np.outer(spread, spread), checks=False)
     tree = linkage((1 - correlation).clip(0), "average", optimal_ordering=True)
     return [sessions.symbols[page] for page in leaves_list(tree)]
 
@@ -165,11 +163,8 @@ def odds_ratio_graph(
     measure = pairs["lower" if by_lower_bound else "odds_ratio"]
     # The correction alone can lift two rare pages that never meet above 1.
     shown = (measure > threshold) & (pairs["lower"] > 1) & (pairs["both"] > 0)
-    graph = nx.Graph(strong=strong)
-    graph.add_nodes_from(sessions.symbols)
-    for pair in pairs.assign(strong=measure > strong)[shown].to_dict("records"):
-        graph.add_edge(pair["page_a"], pair["page_b"], **pair)
-    return graph
+    edges = pairs.assign(strong=measure > strong)[shown]
+    return graph_of(nx.Graph(strong=strong), sessions.symbols, edges, "page_a", "page_b")
 
 
 def orient_by_confidence(graph: nx.Graph, strong_only: bool = True) -> nx.DiGraph:
@@ -178,12 +173,10 @@ def orient_by_confidence(graph: nx.Graph, strong_only: bool = True) -> nx.DiGrap
     The two confidences share a numerator, so an arrow always runs from the commoner page to
     the rarer; a tie gives both. It says nothing of which page came first.
     """
-    arrows = nx.DiGraph(**graph.graph)
-    arrows.add_nodes_from(graph)
-    for _, _, pair in graph.edges(data=True):
-        if pair["strong"] or not strong_only:
-            if pair["confidence_ba"] >= pair["confidence_ab"]:
-                arrows.add_edge(pair["page_a"], pair["page_b"], **pair)
-            if pair["confidence_ab"] >= pair["confidence_ba"]:
-                arrows.add_edge(pair["page_b"], pair["page_a"], **pair)
+    arrows = graph.to_directed()
+    for source, target, pair in list(arrows.edges(data=True)):
+        lead = pair["only_a"] - pair["only_b"]
+        is_from_rarer = lead < 0 if source == pair["page_a"] else lead > 0
+        if is_from_rarer or (strong_only and not pair["strong"]):
+            arrows.remove_edge(source, target)
     return arrows

@@ -1,16 +1,16 @@
 """Frequent patterns of weighted sequences, found depth first by growing prefixes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..support.compiling import kernel
-from .common import distinct_rows
+from .common import distinct_rows, row_shares
 
 MAX_PATTERNS = 1_000_000
-MAX_PATTERN_CLICKS = 20 * MAX_PATTERNS
 # A count that equals a threshold must pass it, whichever way the threshold was rounded.
 ROUNDING = 1 - 1e-12
 # Work is counted in clicks scanned: between two looks at Ctrl-C, before the size of the search is
@@ -25,15 +25,15 @@ _GRACE = 1.5
 
 
 class Limit(NamedTuple):
-    """A limit in words. ``shares(length)`` is how much of each of its parts one pattern uses."""
+    """A limit in words, and the share of it that one pattern of a given length uses."""
 
     text: str
-    shares: Callable[[int], NDArray]
+    share: Callable[[int], float]
 
 
 PATTERN_LIMIT = Limit(
-    f"{MAX_PATTERNS:,} patterns, or {MAX_PATTERN_CLICKS:,} clicks in them,",
-    lambda length: np.array([1 / MAX_PATTERNS, length / MAX_PATTERN_CLICKS]),
+    "1,000,000 patterns, where one of over 20 clicks counts as several,",
+    lambda length: max(1, length / 20) / MAX_PATTERNS,
 )
 
 
@@ -44,7 +44,7 @@ class PatternTree(NamedTuple):
     last: NDArray[np.int64]
     weight: NDArray[np.float64]
 
-    def spelled(self, labels: tuple) -> list[tuple]:
+    def spelled(self, labels: Sequence) -> list[tuple]:
         """Every pattern as a tuple of labels."""
         patterns: list[tuple] = []
         for parent, last in zip(self.parent.tolist(), self.last.tolist(), strict=True):
@@ -70,33 +70,33 @@ def frequent_patterns(
         "fit in memory. Raise min_support or lower max_length."
     )
     first, kind = distinct_rows(codes, offsets)
-    longest = int(np.diff(offsets).max())
-    rows = offsets[first], offsets[first + 1], np.bincount(kind, weights)
-    search = _Search(codes, *rows, min_support, min(max_gap or 0, longest))
-    max_length = min(max_length or longest, longest)
+    rows = np.c_[offsets[first], offsets[first + 1]].astype(np.int64)
+    gap = min(max_gap or 0, len(codes))
+    search = _Search(np.array(codes, np.int32), rows, np.bincount(kind, weights), min_support, gap)
+    max_length = max_length or len(codes)
     parts = []
     n_found = 0
     work = 50 * len(codes)  # so that on large data the estimate comes first
-    used = np.zeros(1)
+    used = 0.0
     allowed = 1.0
-    stack = [(0, np.array([-1]), *search.root)]
+    # Patterns of one length that wait to be extended, and the number of the first of them.
+    stack = [(0, -1, *search.root)]
     while stack:
         if allowed == 1 and work > _BEFORE_ESTIMATE:
             allowed = _GRACE
             if search.sample().estimate(limit, max_length) > 1:
                 raise too_many
-        length, patterns, spans, matches = stack.pop()
+        length, number, spans, matches = stack.pop()
         step = search.extend(length, spans, matches, _STEP)
-        if step.n_done < len(patterns):
-            stack.append((length, patterns[step.n_done :], spans[step.n_done :], matches))
-        parts.append((patterns[step.parent], step.last, step.weight))
-        children = n_found + np.arange(len(step.last))
-        if len(children) and length + 1 < max_length:
-            stack.append((length + 1, children, step.spans, step.matches))
-        n_found += len(children)
+        if step.n_done < len(spans):
+            stack.append((length, number + step.n_done, spans[step.n_done :], matches))
+        parts.append((number + step.parent, step.last, step.weight))
+        if len(step.last) and length + 1 < max_length:
+            stack.append((length + 1, n_found, step.spans, step.matches))
+        n_found += len(step.last)
         work += step.work
-        used = used + len(children) * limit.shares(length + 1)
-        if used.max() * ROUNDING > allowed:
+        used += len(step.last) * limit.share(length + 1)
+        if used * ROUNDING > allowed:
             raise too_many
     return PatternTree(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -113,62 +113,53 @@ class _Step(NamedTuple):
     matches: NDArray
 
 
+@dataclass
 class _Search:
-    """Each pattern keeps its matches as (row, next click), and hands them on to its children."""
+    """Each pattern keeps its matches as (row, next click), and hands them on to its children.
 
-    def __init__(
-        self,
-        codes: NDArray,
-        starts: NDArray,
-        ends: NDArray,
-        weights: NDArray,
-        share: float,
-        gap: int,
-    ) -> None:
-        self.codes = np.array(codes, np.int32)
-        self.weights = weights
-        self.starts = starts.astype(np.int64)
-        self.ends = ends.astype(np.int64)
-        self.share = share
-        self.gap = gap
-        self.n_symbols = int(codes.max()) + 1
-        self.least = float(share * weights.sum() * ROUNDING)
-        matches = np.column_stack([np.arange(len(ends)), starts]).astype(np.int32)
-        self.root = np.array([[0, len(ends)]]), matches
-        self.scratch = (
-            np.empty((len(codes), 3), np.int32),
-            np.empty((len(codes) + _PER_LENGTH, 2), np.int32),
-            np.empty((self.n_symbols + _PER_LENGTH, 4), np.int64),
-            np.empty(self.n_symbols + _PER_LENGTH),
+    ``rows`` is (n, 2): the first click of each, and its end. A ``gap`` of 0 stands for any.
+    """
+
+    codes: NDArray
+    rows: NDArray
+    weights: NDArray
+    share: float
+    gap: int
+
+    def __post_init__(self) -> None:
+        n_symbols = self.codes.max() + 1
+        self.least = self.share * self.weights.sum() * ROUNDING
+        self.root = (
+            np.array([[0, len(self.rows)]]),
+            np.c_[: len(self.rows), self.rows[:, 0]].astype(np.int32),
         )
+        room = len(self.codes) + n_symbols + _PER_LENGTH
+        self.data = self.codes, self.rows, self.weights, n_symbols, np.empty((room, 3), np.int32)
+        self.results = np.empty((room, 4), np.int64), np.empty(room), np.empty((room, 2), np.int32)
 
     def extend(self, length: int, spans: NDArray, matches: NDArray, work: int) -> _Step:
         """Add one page to patterns of a length, as many of them as so much work allows."""
         reach = self.gap if self.gap and length else len(self.codes)
-        rows = self.codes, self.ends, self.weights, self.n_symbols
-        rules = self.least, reach, self.gap > 0
-        n_done, work, n, n_matches = _extend(*rows, *rules, spans, matches, work, *self.scratch)
-        _, kept, children, weight = self.scratch
-        found = children[:n].copy()
-        parent, last = found.T[:2]
-        spans = found[:, 2:].copy()
-        return _Step(n_done, work, parent, last, weight[:n].copy(), spans, kept[:n_matches].copy())
+        scan = *self.data, reach, self.gap > 0
+        n_done, work, n, n_kept = _extend(scan, self.least, spans, matches, work, *self.results)
+        children, weight, kept = (
+            part[:size].copy() for part, size in zip(self.results, (n, n, n_kept), strict=True)
+        )
+        return _Step(n_done, work, children[:, 0], children[:, 1], weight, children[:, 2:].copy(), kept)
 
     def sample(self) -> "_Search":
         """The same search on few enough rows to estimate its size quickly."""
-        if (size := int(_SAMPLE_COUNT / self.share)) >= len(self.ends):
+        if (size := int(_SAMPLE_COUNT / self.share)) >= len(self.rows):
             return self
-        drawn = np.random.default_rng(0).multinomial(size, self.weights / self.weights.sum())
-        rows = self.starts[drawn > 0], self.ends[drawn > 0], drawn[drawn > 0].astype(float)
-        return _Search(self.codes, *rows, self.share, self.gap)
+        drawn = np.random.default_rng(0).multinomial(size, row_shares(self.weights))
+        return replace(self, rows=self.rows[drawn > 0], weights=1.0 * drawn[drawn > 0])
 
     def estimate(self, limit: Limit, max_length: int) -> float:
         """The share of the limit that is needed, from a sample of the patterns of each length."""
         rng = np.random.default_rng(0)
-        used = np.zeros(1)
+        used = 0.0
         spans, matches = self.root
-        stands_for = np.ones(1)
-        weight = np.ones(1)
+        stands_for = weight = np.ones(1)
         for length in range(max_length):
             # Priority sampling, in favour of common patterns, which have the most descendants.
             importance = stands_for * weight**2
@@ -177,31 +168,24 @@ class _Search:
             step = self.extend(length, spans[order], matches, _PER_LENGTH * 16 // max(length, 16))
             threshold = priority[order[step.n_done]] if step.n_done < len(order) else 0
             stands_for = (stands_for * np.maximum(1, threshold / importance))[order[step.parent]]
-            spans = step.spans
-            matches = step.matches
+            *_, spans, matches = step
             weight = step.weight / self.least
-            used = used + stands_for.sum() * limit.shares(length + 1)
-            if not len(spans) or used.max() > 1:
+            used += stands_for.sum() * limit.share(length + 1)
+            if not len(spans) or used > 1:
                 break
-        return float(used.max() * ROUNDING)
+        return used * ROUNDING
 
 
 @kernel
 def _extend(
-    codes: NDArray,
-    ends: NDArray,
-    weights: NDArray,
-    n_symbols: int,
+    scan: tuple,
     least: float,
-    gap: int,
-    every_match: bool,
     spans: NDArray,
     matches: NDArray,
     most_work: int,
-    found: NDArray,
-    kept: NDArray,
     children: NDArray,
     counts: NDArray,
+    kept: NDArray,
 ) -> tuple[int, int, int, int]:
     """Find the frequent children of some patterns, until ``most_work`` is done.
 
@@ -210,10 +194,7 @@ def _extend(
     n_done = work = n_children = n_kept = 0
     while n_done < len(spans) and work < most_work:
         own = matches[spans[n_done, 0] : spans[n_done, 1]]
-        weight, size, n_scanned = _scan(
-            codes, ends, weights, own, gap, every_match, found, n_symbols
-        )
-        n_found = size.sum()
+        weight, size, found, n_scanned = _scan(own, *scan)
         size[weight < least] = 0
         slot = n_kept + np.cumsum(size) - size
         for page in np.flatnonzero(size):
@@ -221,29 +202,29 @@ def _extend(
             children[n_children] = n_done, page, slot[page], n_kept
             counts[n_children] = weight[page]
             n_children += 1
-        for match in range(n_found):
+        for match in range(len(found)):
             page = found[match, 2]
             if size[page]:
                 kept[slot[page], 0] = found[match, 0]
-                kept[slot[page], 1] = found[match, 1] + 1
+                kept[slot[page], 1] = found[match, 1]
                 slot[page] += 1
         n_done += 1
-        work += n_scanned + 4 * len(own) + n_symbols + 100
+        work += n_scanned + 4 * len(own) + len(size) + 100
     return n_done, work, n_children, n_kept
 
 
 @kernel
 def _scan(
-    codes: NDArray,
-    ends: NDArray,
-    weights: NDArray,
     matches: NDArray,
+    codes: NDArray,
+    rows: NDArray,
+    weights: NDArray,
+    n_symbols: int,
+    found: NDArray,
     gap: int,
     every_match: bool,
-    found: NDArray,
-    n_symbols: int,
-) -> tuple[NDArray, NDArray, int]:
-    """Put each (row, click, page) that extends a match in ``found``; weigh and count by page.
+) -> tuple[NDArray, NDArray, NDArray, int]:
+    """Put each (row, next click, page) that extends a match in ``found``; weigh and count by page.
 
     With no limit on the gap, the first match in a row does all that a later one could.
     """
@@ -254,9 +235,10 @@ def _scan(
     for match in range(len(matches)):
         row = matches[match, 0]
         begin = matches[match, 1]
-        end = min(ends[row], begin + gap)
+        end = min(rows[row, 1], begin + gap)
+        begin = max(begin, scanned)
         row_weight = weights[row]
-        for click in range(max(begin, scanned), end):
+        for click in range(begin, end):
             # Unsigned indices spare the test for negative ones.
             at = np.uint64(click)
             if codes[at] < 0:
@@ -267,10 +249,10 @@ def _scan(
             weight[page] += row_weight * fresh
             entry = np.uint64(n_found)
             found[entry, 0] = row
-            found[entry, 1] = click
+            found[entry, 1] = click + 1
             found[entry, 2] = codes[at]
             size[page] += fresh | every_match
             n_found += fresh | every_match
-        n_scanned += max(end - max(begin, scanned), 0)
+        n_scanned += max(end - begin, 0)
         scanned = end
-    return weight, size, n_scanned
+    return weight, size, found[:n_found], n_scanned

@@ -1,5 +1,6 @@
 """Rules about pages seen together (thesis 2.2) or one after another (Blanc and Giudici 4)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from .pattern_growth import PATTERN_LIMIT, ROUNDING, Limit, PatternTree, frequen
 
 # mlxtend tries every split of every frequent set, at up to 1 kB per split.
 MAX_SPLITS = 2_000_000
-_SPLIT_LIMIT = Limit(f"{MAX_SPLITS:,} candidate rules", lambda n: np.array([2**n - 2]) / MAX_SPLITS)
+_SPLIT_LIMIT = Limit(f"{MAX_SPLITS:,} candidate rules", lambda n: (2**n - 2) / MAX_SPLITS)
 MEASURES = ["support", "confidence", "lift", "leverage", "conviction"]
 
 
@@ -35,9 +36,9 @@ def association_rules(
     check_share("min_confidence", min_confidence, zero=True)
     # mlxtend's own searches take no weights.
     found, total = _frequent(sessions, min_support, max_length, shortest=2, ordered=False)
-    labels = sessions.symbols
+    labels = _objects(sessions.symbols)
     heads = range(len(labels)) if consequent is None else [sessions.code_of(consequent)]
-    itemsets = [frozenset(codes) for codes in found.spelled(tuple(range(len(labels))))]
+    itemsets = list(map(frozenset, found.spelled(range(len(labels)))))
     rules = pd.DataFrame(columns=["antecedents", "consequents", *MEASURES])
     if itemsets:
         from mlxtend.frequent_patterns import association_rules as split_into_rules
@@ -48,18 +49,13 @@ def association_rules(
             return_metrics=MEASURES,
         )
     rules = rules[rules["consequents"].isin([frozenset([head]) for head in heads])]
-    bodies = [sorted(body) for body in rules["antecedents"]]
-    ends = [min(head) for head in rules["consequents"]]
     count_of = dict(zip(itemsets, found.weight, strict=True))
-    table = pd.DataFrame(
-        {
-            "antecedent": _objects([tuple(labels[code] for code in body) for body in bodies]),
-            "consequent": _objects([labels[code] for code in ends]),
-            "count": [count_of[frozenset([*x, y])] for x, y in zip(bodies, ends, strict=True)],
-            **{name: rules[name].to_numpy(float) for name in MEASURES},
-        }
-    )
-    return _commonest_first(table)
+    rows = [
+        (tuple(labels[sorted(body)]), labels[min(head)], count_of[body | head], *measures)
+        for body, head, *measures in rules.itertuples(index=False)
+    ]
+    table = pd.DataFrame(rows, None, ["antecedent", "consequent", "count", *MEASURES])
+    return _commonest_first(table.astype(dict.fromkeys(MEASURES, float)))
 
 
 def sequential_patterns(
@@ -108,7 +104,7 @@ def sequence_rules(
     table = pd.DataFrame(
         {
             "antecedent": _objects(found.spelled(sessions.symbols))[body],
-            "consequent": _objects(list(sessions.symbols))[head],
+            "consequent": _objects(sessions.symbols)[head],
             "count": count,
             "support": count / total,
             "confidence": confidence,
@@ -143,9 +139,9 @@ def _frequent(
     return found, total
 
 
-def _objects(values: list) -> NDArray[np.object_]:
+def _objects(values: Sequence) -> NDArray[np.object_]:
     """A flat array, even when the values are tuples of one length."""
-    return np.fromiter(values, dtype=object, count=len(values))
+    return np.fromiter(values, object)
 
 
 def _commonest_first(table: pd.DataFrame) -> pd.DataFrame:

@@ -45,7 +45,7 @@ def exit_probabilities(sessions: Sequences) -> pd.DataFrame:
     of the page's ``clicks`` that end a session: a busy page has many exits without losing anyone.
     """
     total_weight(sessions)
-    clicks = sessions.symbol_counts().to_numpy()
+    clicks = sessions.symbol_counts()
     starts, exits = (
         np.bincount(sessions.codes[ends] + 1, sessions.weights, len(clicks) + 1)[1:]
         for ends in (sessions.offsets[:-1], sessions.offsets[1:] - 1)
@@ -55,9 +55,9 @@ def exit_probabilities(sessions: Sequences) -> pd.DataFrame:
             "clicks": clicks,
             "start_share": row_shares(starts),
             "exit_share": row_shares(exits),
-            "exit_rate": exits / np.where(clicks > 0, clicks, np.nan),
+            "exit_rate": exits / clicks,
         },
-        index=symbol_index(sessions, "page"),
+        index=symbol_index(sessions),
     )
 
 

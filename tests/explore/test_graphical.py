@@ -140,6 +140,12 @@ def test_a_page_in_every_visit_leaves_its_terms_open_and_the_others_alone():
         np.testing.assert_allclose(terms["estimate"][~involved], np.log(16))
 
 
+def test_an_intercept_that_the_data_leave_open_is_not_called_infinite():
+    # Page 0 is in every visit, so its coefficient can stand in for the others' intercepts.
+    sessions = visits(cells(3), [0, 0, 0, 0, 40, 0, 10, 40])
+    assert page_regressions(sessions).fits["intercept"][1:].isna().all()
+
+
 def test_nineteen_pages_give_back_the_chain_that_made_them():
     rng = np.random.default_rng(0)
     held = rng.random((22_527, 19)) < 0.3

@@ -116,7 +116,9 @@ class Search:
         accelerate = self.settings.accelerate
         return self.batch.run(starts, max_iter, tol, accelerate, self.bar)
 
-    def race(self, starts: Starts, n_finalists: int = WIDTH, smoothing: float = _LIGHT) -> Leaderboard:
+    def race(
+        self, starts: Starts, n_finalists: int = WIDTH, smoothing: float = _LIGHT
+    ) -> Leaderboard:
         """Successive halving: a few iterations for all, and more for the best of each weighting.
 
         Without a prior, a probability soon falls to zero and locks sessions out of its cluster.
