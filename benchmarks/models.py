@@ -1,6 +1,7 @@
 """The model engine beside hmmlearn, in one run and on the same input, through public functions.
 
     python benchmarks/models.py em [FILE [START.json]]   plain EM and the entropies
+    python benchmarks/models.py own [FILE]               a user's own EM on expected_counts
     python benchmarks/models.py grid [FILE]              the thesis's grid, and covariates
     python benchmarks/models.py richer                   three channels; stays and exits
     python benchmarks/models.py scale                    100,000 against 1,000,000 sessions
@@ -106,6 +107,28 @@ def em(path: str | None = None, start_file: str | None = None, n_iter: int = 50)
     print(f"  entropies: {again / each:.1f} iterations; on sessions never seen, {first / each:.1f}")
 
 
+def own(path: str | None = None, n_iter: int = 50) -> None:
+    whole = load(path)
+    for sessions in whole[:500], whole:
+        start = random_start(STRUCTURE, sessions, 0)
+
+        def loop(sessions: cm.Sequences = sessions, model: cm.MHMM = start) -> cm.MHMM:
+            sessions = sessions[:]
+            for _ in range(n_iter):
+                counts, _ = model.expected_counts(sessions)
+                model = cm.MHMM(*cm.textbook.m_step(counts), symbols=sessions.symbols)
+            return model
+
+        model, theirs = timed(loop, 7)
+        job = lambda s=sessions, m=start: cm.fit_mhmm(s[:], init=m, max_iter=n_iter, **PLAIN)  # noqa: E731
+        fit, ours = timed(job, 7)
+        assert np.isclose(model.score(sessions), fit.log_likelihood, rtol=1e-10)
+        print(
+            f"{len(sessions):,} sessions: {theirs / n_iter * 1e3:.2f} ms an iteration, "
+            f"{theirs / ours:.1f}× a single start of fit_mhmm"
+        )
+
+
 def grid(path: str | None = None) -> None:
     sessions = load(path)
     rng = np.random.default_rng(0)
@@ -200,7 +223,7 @@ def optimum(n_data_sets: str = "100") -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {job.__name__: job for job in (em, grid, richer, scale, startup, optimum)}
+    benchmarks = {job.__name__: job for job in (em, own, grid, richer, scale, startup, optimum)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

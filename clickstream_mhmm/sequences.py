@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,12 +33,12 @@ def read_only(values: ArrayLike, dtype: Any = np.float64) -> NDArray[Any]:
 def as_symbols(labels: Iterable[Any]) -> tuple[Symbol, ...]:
     """Labels as plain text or whole numbers, checked to be distinct."""
     symbols = tuple(map(_as_symbol, labels))
-    names = pd.Index([str(symbol) for symbol in symbols])
-    if names.has_duplicates:
-        raise ValueError(
-            f"The symbol {names[names.duplicated()][0]!r} occurs twice. "
-            "Give each symbol one spelling, as text or as a number."
-        )
+    for name, n in Counter(map(str, symbols)).items():
+        if n > 1:
+            raise ValueError(
+                f"The symbol {name!r} occurs twice. "
+                "Give each symbol one spelling, as text or as a number."
+            )
     return symbols
 
 

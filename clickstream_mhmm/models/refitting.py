@@ -6,8 +6,9 @@ which would carry in what the held-out ones say.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +25,7 @@ from .engine.packing import Packing, Structure
 from .engine.search import EMSettings, Search
 from .mixture.model import Mixture
 from .shrinkage import ON_CHAINS, ON_HIDDEN, gain_from_memory, shrunk
-from .training import Estimate, Sample, TrainingSet, precision, samples
-
-Size: TypeAlias = tuple[Family, Structure]
+from .training import Estimate, Sample, Size, TrainingSet, precision, samples
 
 N_FOLDS = 5
 N_RESAMPLES = 2 * WIDTH
@@ -61,7 +60,7 @@ class Refit(NamedTuple):
     df: int
     seed: Any
     known: list[Array]
-    allowed: Array | float = 1.0
+    template: Array | None = None
 
     def run(self) -> tuple[BatchEM, Starts]:
         """A small search on the first sample, whose winners go on to ever larger ones."""
@@ -69,8 +68,8 @@ class Refit(NamedTuple):
         close = precision(self.df)
         sources: list[list[Cluster]] = []
         for sample in self.samples:
-            corpus = self.corpus.part(*sample)
-            search = Search(corpus, self.structure, self.settings, rng, self.allowed)
+            corpus = self.corpus.part(*sample[1:])
+            search = Search(corpus, self.structure, self.settings, rng, self.template)
             if sources:
                 starts = search.resumed_starts(sources, range(len(sources)))
             elif self.structure == (1,):
@@ -174,26 +173,34 @@ class Refits:
         return resamples(self.training.sessions, N_RESAMPLES, rng)
 
     def _refit(self, size: Size, is_resampled: bool) -> Refit:
-        family, structure = size
+        family, structure, constrained = size
         training = self.training.of_family(family)
         if (family, is_resampled) not in self._corpora:
             weightings = self.drawn if is_resampled else self.trained
             self._corpora[family, is_resampled] = shrunk(training.corpus, weightings)
         corpus = self._corpora[family, is_resampled][len(structure) > 1]
         prior = ON_HIDDEN if family.hidden else ON_CHAINS
+        packing = Packing(corpus, structure)
+        template = None
+        if constrained:
+            given = constrained.training.settings.prior
+            prior = replace(prior, fixed=given.fixed, tied=given.tied)
+            template = training.point_of(packing, constrained.model)
         settings = EMSettings(training.settings.max_iter, 1e-7, prior=prior)
         df = training.degrees_of_freedom(structure)
         seed = [self.seed, is_resampled, family.hidden, family.back, *structure]
         known = []
         if model := self.known.get(size):
             in_order = model.reordered(np.argsort(model.structure, kind="stable").tolist())
-            known.append(training.point_of(Packing(corpus, structure), in_order))
-        return Refit(corpus, structure, settings, self.samples, df, seed, known)
+            known.append(training.point_of(packing, in_order))
+        return Refit(corpus, structure, settings, self.samples, df, seed, known, template)
 
     def held_out(self, sizes: Iterable[Size], executor: Any = None, bar: Any = None) -> list[Array]:
         """For each model, (n,) the log-likelihood of each session under the refit that lacks it."""
         sizes = list(sizes)
-        new = sorted(set(sizes) - self.scores.keys(), key=lambda size: -np.square(size[1]).sum())
+        new = sorted(
+            set(sizes) - self.scores.keys(), key=lambda size: -np.square(size.structure).sum()
+        )
         refits = [self._refit(size, False) for size in new]
         found = in_parallel(partial(_held_out, self.held), refits, executor, bar)
         for size, (scores, labels) in zip(new, found, strict=True):

@@ -1,6 +1,6 @@
 """Sessions made ready for EM, and the way between the engine's flat vectors and models."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,13 +12,12 @@ from ..support.folds import Units
 from ..support.words import listed
 from .engine.batch_em import BatchEM
 from .engine.corpus import Corpus
-from .engine.kernels import em
 from .engine.leaderboard import AGREEMENT, Leaderboard
 from .engine.observations import Family, stay_unit
-from .engine.packing import Packing, Structure
+from .engine.packing import MEMBERSHIP, Packing, Structure
 from .engine.search import EMSettings
 from .mixture.checks import check_size
-from .mixture.covariates import Design, Names, estimable_basis
+from .mixture.covariates import Design, Names, as_names, estimable_basis
 from .mixture.model import MHMM, MMM, Mixture
 from .mixture.parameters import log_softmax
 
@@ -30,10 +29,19 @@ _SAMPLE_RATIO = 8  # the most by which one sample exceeds the last
 
 
 class Sample(NamedTuple):
-    """Multiples of the sessions' weights, or ``None`` for all; and how much of each is kept."""
+    """A ``share`` of the clicks: multiples of the weights, and how much of a session is kept."""
 
-    multiples: Array | None
+    share: float
+    multiples: Array | None = None
     fraction: float = 1.0
+
+
+class Size(NamedTuple):
+    """What a refit from scratch may know of a model: its kind, and what the user has imposed."""
+
+    family: Family
+    structure: Structure = (1,)
+    constrained: "Estimate | None" = None
 
 
 def samples(sessions: Sequences, rng: np.random.Generator) -> list[Sample]:
@@ -50,8 +58,8 @@ def samples(sessions: Sequences, rng: np.random.Generator) -> list[Sample]:
     for share in np.geomspace(smallest, 1, n, endpoint=False):
         of_sessions = min(1, max(share, _LEAST_SESSIONS / len(sessions)))
         weights = units.weights(rng.binomial(units.copies, of_sessions))
-        found.append(Sample(weights / sessions.weights.clip(1e-300), share / of_sessions))
-    return [*found, Sample(None)]
+        found.append(Sample(share, weights / sessions.weights.clip(1e-300), share / of_sessions))
+    return [*found, Sample(1)]
 
 
 def precision(df: int) -> float:
@@ -76,7 +84,7 @@ def family_for(
     check_sessions(sessions)
     for name, value in ("back", back), ("stays", stays), ("exits", exits):
         check_choice(name, value, [False, True])
-    names = tuple(dict.fromkeys([channels] if isinstance(channels, str) else channels or ()))
+    names = as_names(channels)
     for name in names:
         check_sessions(sessions.channel(name))
     return Family(hidden, bool(back), names, bool(exits), stay_unit(sessions) if stays else None)
@@ -128,18 +136,36 @@ class TrainingSet:
         channels = [self.sessions, *map(self.sessions.channel, self.family.channels)]
         return sum(channel.n_observed for channel in channels) / len(channels)
 
-    def degrees_of_freedom(self, structure: Structure) -> int:
-        """Σ_k [S − 1 + S (S − 1) + S × what a state emits + Back] + (K − 1) × rank of the design.
-
-        A chain's states are its R pages, which they emit at no cost.
-        """
+    def free_parameters(self, n_states: int) -> dict[str, int]:
+        """How many each part of one cluster has. A chain's states are its pages."""
         family = self.family
         n_pages = len(self.sessions.symbols)
-        emitted = sum(len(self.sessions.channels[name].symbols) - 1 for name in family.channels)
-        emitted += family.hidden * (n_pages - 1) + family.exits + 2 * bool(family.stay_unit)
-        sizes = structure if family.hidden else [n_pages] * len(structure)
-        within = sum(s * s - 1 + s * emitted + family.back for s in sizes)
-        return within + (len(structure) - 1) * self.basis.shape[1]
+        s = n_states if family.hidden else n_pages
+        labels = sum(len(self.sessions.channels[name].symbols) - 1 for name in family.channels)
+        parts = {
+            "initial": (True, s - 1),
+            "transition": (True, s * (s - 1)),
+            "emission": (family.hidden, s * (n_pages - 1)),
+            "back": (family.back, 1),
+            "channels": (family.channels, s * labels),
+            "exits": (family.exits, s),
+            "stays": (family.stay_unit, 2 * s),
+            MEMBERSHIP[bool(self.design.levels)]: (True, self.basis.shape[1]),
+        }
+        return {name: n for name, (is_present, n) in parts.items() if is_present}
+
+    def degrees_of_freedom(self, structure: Structure) -> int:
+        """The sum over the clusters, in which a tied part counts once and a fixed one not at all.
+
+        Membership is measured against the first cluster, which therefore has no such parameters.
+        """
+        prior = self.settings.prior
+        return sum(
+            n
+            for k, n_states in enumerate(structure)
+            for part, n in self.free_parameters(n_states).items()
+            if part not in prior.fixed + (prior.tied if k else MEMBERSHIP)
+        )
 
     def is_within_limits(self, structure: Structure) -> bool:
         size = sum(s * (1 + s + self.corpus.tokens.one) for s in structure)
@@ -189,6 +215,8 @@ class TrainingSet:
         order = np.argsort(-model.cluster_weights, kind="stable").tolist()
         pages = self.corpus.tokens.pages.rows
         use = [own.emission[:, pages].sum(axis=1) for own in counts]
+        if set(self.settings.prior.tied) - {"back"}:
+            use = [np.sum(use, axis=0)] * len(use)  # so that the states still correspond
         return model.reordered(order, [np.argsort(-use[k], kind="stable") for k in order])
 
 
@@ -198,15 +226,19 @@ class Estimate:
 
     model: Mixture
     training: TrainingSet
+    n_structural_zeros: int = field(default=0, kw_only=True)
 
     @property
     def sessions(self) -> Sequences:
         return self.training.sessions
 
     @property
-    def size(self) -> tuple[Family, Structure]:
-        """What a refit from scratch needs to know of the model."""
-        return self.model.family, tuple(sorted(self.model.structure))
+    def size(self) -> Size:
+        model = self.model
+        prior = self.training.settings.prior
+        if prior.fixed or prior.tied or self.n_structural_zeros:
+            return Size(model.family, model.structure, self)
+        return Size(model.family, tuple(sorted(model.structure)))
 
     def in_engine(self) -> tuple[BatchEM, Array]:
         """EM for the model's structure, and the model as one of its points."""
@@ -216,7 +248,5 @@ class Estimate:
     def underflows(self) -> bool:
         """Whether the engine loses some of this model's likelihood."""
         batch, point = self.in_engine()
-        found = batch.evaluate(point[None])[0].numbers[0, em.LOG_LIKELIHOOD]
-        return not np.isclose(
-            found * batch.corpus.scale, self.model.score(self.sessions), 1e-11, 1e-9
-        )
+        found = batch.at(point).log_likelihood * batch.corpus.scale
+        return not np.isclose(found, self.model.score(self.sessions), 1e-11, 1e-9)

@@ -15,7 +15,7 @@ from ..support.checks import check_whole
 from ..support.folds import Units, deal_folds
 from .mixture.model import Mixture
 from .refitting import N_FOLDS, Refits, Z
-from .training import Estimate, TrainingSet, family_for
+from .training import Estimate, Size, TrainingSet, family_for
 
 ONE_STATE = "one state"
 ONE_CHAIN = "one Markov chain"
@@ -57,7 +57,7 @@ def compare_held_out(
     scores = {}
     for name, model in models.items():
         own = replace(family, hidden=model.hidden, back=model.family.back)
-        size = own, tuple(sorted(model.structure))
+        size = Size(own, tuple(sorted(model.structure)))
         scores[name] = refits(model.design.request).held_out([size])[0]
     return held_out_table(refits(None), scores)
 
@@ -68,7 +68,7 @@ def held_out_table(refits: Refits, scores: Mapping[str, Array]) -> pd.DataFrame:
     ``gain`` and ``standard_error`` are against one state; ``gain_over_chain`` and
     ``chain_standard_error`` against one Markov chain.
     """
-    plain = [(refits.training.of_kind(hidden, False).family, (1,)) for hidden in (True, False)]
+    plain = [Size(refits.training.of_kind(hidden, False).family) for hidden in (True, False)]
     state, chain = refits.held_out(plain)
     rows = {
         name: [refits.gain(own).mean, *refits.gain(own, state), *refits.gain(own, chain)]

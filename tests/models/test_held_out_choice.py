@@ -6,7 +6,8 @@ import pytest
 from scipy.special import gammaln
 
 import clickstream_mhmm as cm
-from clickstream_mhmm.models import refitting
+from clickstream_mhmm.models import refitting, training
+from clickstream_mhmm.models.fit import selection
 from clickstream_mhmm.models.fit.selection import assess
 from clickstream_mhmm.models.refitting import Refits, overlaps
 from clickstream_mhmm.models.shrinkage import strength
@@ -186,10 +187,13 @@ def test_one_population_gets_no_more_states_than_the_mixtures_do():
 
 
 def test_large_data_are_judged_on_a_sample_and_fitted_whole(monkeypatch):
-    monkeypatch.setattr(refitting, "MOST_CLICKS", 3000)
+    for module in refitting, selection:
+        monkeypatch.setattr(module, "MOST_CLICKS", 3000)
+    monkeypatch.setattr(training, "_FIRST_SAMPLE", 4000)
     sessions = apart(1500)
     choice = cm.select_model(sessions.with_covariates({"visitor": np.arange(1500) // 3}))
     judged = choice.refits.training.sessions
     assert len(judged.codes) == 3000 and set(judged.covariates.visitor.value_counts()) == {3}
+    assert choice.best.log_likelihood == pytest.approx(cm.fit_mmm(sessions, 2).log_likelihood)
     assert choice.best.key == ("chain", 2) and len(choice.best.sessions) == 1500
     assert choice.assess().is_firm.all() and choice.assess().over_chain.is_clear

@@ -182,31 +182,44 @@ class BatchEM(Packing):
         """The expected counts among the vectors of one start."""
         return self.split(vectors[em.COUNTS] * self.is_count)
 
-    def entropy(self, point: Array) -> Entropy | None:
-        """Both entropies from one E-step, or None if the likelihood is zero.
+    def at(self, point: Array, with_entropy: bool = True) -> Evaluation:
+        starts, work = self.evaluate(point[None], with_entropy)
+        log_likelihood = float(starts.numbers[0, em.LOG_LIKELIHOOD])
+        vectors = starts.vectors[0]  # where the kernel has added the stays' chances to the point
+        return Evaluation(self, vectors[em.ACCEPTED], vectors[em.COUNTS], log_likelihood, work)
+
+
+class Evaluation(NamedTuple):
+    """What one E-step finds at one point."""
+
+    batch: BatchEM
+    point: Array
+    counts: Array
+    log_likelihood: float
+    work: Buffers
+
+    @property
+    def entropy(self) -> Entropy:
+        """Both entropies, from one subtraction.
 
         H(C, U | y) = log P(y) - E[log P(y, C, U) | y], and that expectation is the sum of expected
         counts times log-probabilities.
         """
-        starts, work = self.evaluate(point[None], with_entropy=True)
-        log_likelihood = starts.numbers[0, em.LOG_LIKELIHOOD]
-        if log_likelihood == -np.inf:
-            return None
-        vectors = starts.vectors[0][:, self.is_count]
-        counts = np.append(vectors[em.COUNTS], work.assigned[..., 0])
-        chances = np.append(vectors[em.ACCEPTED], work.prior[..., 0])
-        joint = log_likelihood + _surprise(counts, chances) - self._entropy_of_back(work)
-        cluster = max(0.0, float(work.cluster_entropy[0, 0])) if len(self.structure) > 1 else 0.0
-        is_observed = max(self.structure) == 1 and not self.corpus.tokens.has_gaps
-        state = 0.0 if is_observed else max(0.0, float(joint - cluster))
-        return Entropy(cluster * self.corpus.scale, state * self.corpus.scale)
+        batch, point, counts, log_likelihood, work = self
+        corpus = batch.corpus
+        joint = log_likelihood + _surprise(counts * batch.is_count, point) - self._entropy_of_back()
+        joint += _surprise(work.assigned[..., 0], work.prior[..., 0])
+        cluster = max(0.0, float(work.cluster_entropy[0, 0])) if len(batch.structure) > 1 else 0.0
+        is_observed = max(batch.structure) == 1 and not corpus.tokens.has_gaps
+        state = 0.0 if is_observed else max(0.0, joint - cluster)
+        return Entropy(cluster * corpus.scale, state * corpus.scale)
 
-    def _entropy_of_back(self, work: Buffers) -> float:
+    def _entropy_of_back(self) -> float:
         """The doubt whether a return came by the Back button, which is no part of the path."""
-        tokens = self.corpus.tokens
+        tokens = self.batch.corpus.tokens
+        tables = np.split(self.work.tables[..., 0], self.batch.places.tables[1:-1], axis=1)
         total = 0.0
-        for k, s in enumerate(self.structure if tokens.back.groups else ()):
-            own = work.tables[:, self.places.tables[k] : self.places.tables[k + 1], 0]
+        for own, s in zip(tables, self.batch.structure * tokens.back.groups, strict=False):
             values, slopes = own.reshape(2, -1, s)[:, 1 + s :]
             returning = values[tokens.returns]
             back = values[tokens.back.first + 1]

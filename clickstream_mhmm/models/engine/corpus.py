@@ -13,7 +13,7 @@ from ...sequences import Array, Sequences
 from ...support.folds import survey_scale
 from .kernels.logit import FLOOR, SparseDesign
 from .kernels.tree import Forest, build_forest
-from .observations import Family
+from .observations import Family, log_edges
 from .tokens import Tokens
 
 _FACTORS_PER_RESCALING = 16
@@ -85,8 +85,7 @@ class Corpus:
         index = _indexes.get(sessions)
         if index is None or index[0] != key:
             self.tokens = Tokens(sessions, family, every_step)
-            self._clicks = self.tokens.of_click
-            index = _indexes[sessions] = key, self.tokens, self._forest()
+            index = _indexes[sessions] = key, self.tokens, self._forest(self.tokens.of_click)
         _, self.tokens, self.forest = index
         self._clicks = self.tokens.of_click
 
@@ -107,8 +106,8 @@ class Corpus:
             float(abs(matrix).sum(axis=1).max()),
         )
 
-    def _forest(self) -> Forest:
-        sessions = self._clicks, self._offsets, self.pattern, self.weights
+    def _forest(self, clicks: NDArray[np.int32]) -> Forest:
+        sessions = clicks, self._offsets, self.pattern, self.weights
         # Every channel, exit or stay is one more small factor in a click's probability.
         every = max(1, _FACTORS_PER_RESCALING // (1 + len(self.tokens.extras)))
         return build_forest(*sessions, 1 if self._in_logarithms else every, self._in_logarithms)
@@ -131,7 +130,7 @@ class Corpus:
         pattern = np.zeros_like(self.pattern)
         used, pattern[weights > 0] = np.unique(self.pattern[weights > 0], return_inverse=True)
         other._set_design(pattern, self.matrix[used], weights)
-        other.forest = other._forest()
+        other.forest = other._forest(other._clicks)
         return other.under(self.weightings, self.pseudocounts)
 
     def under(self, weightings: Array, pseudocounts: Array) -> Self:
@@ -165,6 +164,20 @@ class Corpus:
             clicks = counts[:, self.tokens.pages.rows].sum(axis=1, keepdims=True)
             counts = np.insert(counts, [self.tokens.back.first] * 2, clicks * [0.9, 0.1], axis=1)
         return cluster._replace(emission=counts)
+
+    def further_counts(self, clusters: list[Cluster]) -> dict[str, Any]:
+        """The expected counts of Back, the channels, exits and stays, by name."""
+        family = self.family
+        tokens = self.tokens
+        names = [*family.channels, *["exits"] * family.exits, "stays"]
+        found: dict[str, Any] = {
+            name: [own.emission[:, part.rows].reshape(-1, part.width) for own in clusters]
+            for name, part in [("back", tokens.back), *zip(names, tokens.extras, strict=False)]
+            if part.groups
+        }
+        if family.stay_unit:
+            found["stay_edges"] = np.exp(log_edges(family.stay_unit, tokens.extras[-1].width))
+        return found
 
     def pack(self, given: ModelCluster) -> Cluster:
         """A model's cluster as the kernel takes it."""

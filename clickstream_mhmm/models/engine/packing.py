@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,14 +17,25 @@ from .observations import LEAST_SPREAD, MEDIAN, SPREAD, log_edges
 
 Structure: TypeAlias = tuple[int, ...]  # states in each cluster; all ones for Markov chains
 
+MEMBERSHIP = "cluster_weights", "coefficients"  # its name without covariates, and with them
+
 
 @dataclass(frozen=True)
 class Prior:
-    """Symmetric Dirichlet concentrations for each row; 1 is flat, which is maximum likelihood."""
+    """What is assumed of the parameters before the data.
+
+    Each row has a symmetric Dirichlet concentration; 1 is flat, which is maximum likelihood. The
+    parts that are ``fixed`` keep their starting values, and the ``tied`` are alike in all clusters.
+    """
 
     initial: float = 1.0
     transition: float = 1.0
     emission: float = 1.0  # for channels and exits too
+    fixed: tuple[str, ...] = ()
+    tied: tuple[str, ...] = ()
+
+    def at(self, concentration: float) -> "Prior":
+        return Prior(concentration, concentration, concentration, self.fixed, self.tied)
 
 
 class Packing:
@@ -45,7 +57,7 @@ class Packing:
             clusters.append(Cluster(table[0], table[1 : 1 + s], table[1 + s :].T))
         return clusters
 
-    def join(self, clusters: Sequence[Cluster], gamma: Array | float = 0.0) -> Array:
+    def join(self, clusters: Sequence[tuple[Any, ...]], gamma: Array | float = 0.0) -> Array:
         """The flat vector of these clusters and (K, columns) coefficients."""
         vector = np.empty(self.size)
         for views, cluster in zip(self.split(vector), clusters, strict=True):
@@ -53,32 +65,46 @@ class Packing:
         self.gamma(vector)[:] = gamma
         return vector
 
-    def gamma(self, vector: Array) -> Array:
+    def gamma(self, vector: NDArray[Any]) -> NDArray[Any]:
         """A view of the membership coefficients, (..., K, columns)."""
         return vector[..., self.n_probabilities :].reshape(
             *vector.shape[:-1], len(self.structure), -1
         )
 
+    def entries(self, part: str) -> list[NDArray[np.int64]]:
+        """For each cluster, where a part of the model lies, such as its "transition"."""
+        places = np.arange(self.size)
+        if part in MEMBERSHIP:
+            return list(self.gamma(places))
+        rows = self.corpus.tokens.rows_of.get(part)
+        return [
+            np.ravel(getattr(own, part, places[:0]) if rows is None else own.emission[:, rows])
+            for own in self.split(places)
+        ]
+
     @cached_property
     def pseudocounts(self) -> Array:
         """(weightings, probabilities) what the prior adds to each expected count."""
-        tokens = self.corpus.tokens
-        prior = self.prior
-        table = np.zeros(tokens.one)
-        for part in tokens.pages, *tokens.extras[: -1 if tokens.stays.groups else None]:
-            table[part.rows] = prior.emission - 1
-        moves = np.array([prior.initial, prior.transition]) - 1
-        if not self.corpus.family.hidden:
-            steps = np.full(tokens.step_row.shape, moves[1])
-            steps[-1] = moves[0]
-            table[tokens.pages.rows] = np.bincount(tokens.step_row.ravel(), steps.ravel())
-            moves[:] = 0
-        tables = table + self.corpus.pseudocounts
-        vectors = [
-            self.join([Cluster(moves[0], moves[1], own)] * len(self.structure)) for own in tables
-        ]
+        n_clusters = len(self.structure)
+        added = np.array(
+            [self.join([(0, 0, own)] * n_clusters) for own in self.corpus.pseudocounts]
+        )
+        for part in "initial", "transition", "emission", "channels", "exits":
+            if extra := getattr(self.prior, part, self.prior.emission) - 1:
+                # A chain's entry may stand for several steps.
+                added += extra * np.bincount(np.hstack(self.entries(part)), None, self.size)
         shape = len(self.corpus.weightings), self.n_probabilities
-        return np.broadcast_to(np.array(vectors)[:, : self.n_probabilities], shape)
+        return np.broadcast_to((added * self.is_estimated)[:, : self.n_probabilities], shape)
+
+    def _ties(self) -> NDArray[np.int64]:
+        original = np.arange(self.size)
+        for own in self.entries("back"):
+            original[own] = np.resize(own[:2], len(own))  # each state has a copy of 1 − b and b
+        for first, *others in map(self.entries, self.prior.tied):
+            for own in others:
+                original[own] = np.resize(original[first], len(own))
+        copies = np.flatnonzero(original != np.arange(self.size))
+        return np.column_stack([copies, original[copies]])
 
     @cached_property
     def places(self) -> em.ParameterMap:
@@ -87,11 +113,8 @@ class Packing:
         unit = self.corpus.family.stay_unit
         # A row of probabilities is numbered by its first entry.
         rows = np.arange(size, dtype=np.uint32)
-        backs = []
         stays = []
         for row in self.split(rows):
-            if tokens.back.groups:
-                backs.append(row.emission[0, tokens.back.first])
             if unit:
                 shapes = row.emission[:, tokens.stays.rows][:, ::2]
                 chances = row.emission[:, tokens.extras[-1].rows][:, :: tokens.extras[-1].width]
@@ -110,7 +133,8 @@ class Packing:
             floors,
             np.cumsum([0, *(s * (1 + s + tokens.n_rows) for s in self.structure)]),
             tokens.terms,
-            np.array(backs, np.int64),
+            self._ties(),
+            np.hstack([self.blocks[:0], *chain(*map(self.entries, self.prior.fixed))]),
             stay_places,
             log_edges(unit, tokens.extras[-1].width) if unit else np.empty(0),
         )
@@ -121,11 +145,18 @@ class Packing:
         is_probability = self.places.rows < self.n_probabilities
         return np.pad(is_probability, (0, self.size - self.n_probabilities))
 
+    @cached_property
+    def is_estimated(self) -> NDArray[np.bool_]:
+        """(size,) whether an entry is neither held nor a copy."""
+        flags = np.ones(self.size, bool)
+        flags[self.places.held] = flags[self.places.ties[:, 0]] = False
+        return flags
+
     def tied(self, vectors: Array) -> Array:
-        """(n, size) vectors in which each state's copy of Back holds the sum of all, in place."""
-        for first, s in zip(self.places.backs, self.structure, strict=False):
-            for copies in vectors[:, first : first + s], vectors[:, first + s : first + 2 * s]:
-                copies[:] = copies.sum(axis=1, keepdims=True)
+        """(n, size) vectors in which an entry and its copies each hold their sum, in place."""
+        copies, originals = self.places.ties.T
+        np.add.at(vectors.T, originals, vectors.T[copies])
+        vectors[:, copies] = vectors[:, originals]
         return vectors
 
     def row_totals(self, vectors: Array) -> Array:
@@ -134,10 +165,11 @@ class Packing:
         return np.bincount(rows.ravel(), vectors[:, : self.n_probabilities].ravel())[rows]
 
     def normalised(self, vectors: Array) -> Array:
-        """(n, size) vectors whose rows sum to 1, in place."""
+        """(n, size) vectors whose rows sum to 1 and whose copies agree, in place."""
         end = self.n_probabilities
+        n_copies = self.tied(np.ones((1, self.size)))[:, :end]
         totals = self.row_totals(self.tied(vectors))
-        np.divide(vectors[:, :end], totals, vectors[:, :end], where=self.is_count[:end])
+        vectors[:, :end] /= np.where(self.is_count[:end], totals, n_copies)
         return vectors
 
     def shape_stays(self, vectors: Array) -> None:

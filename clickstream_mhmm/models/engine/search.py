@@ -50,7 +50,10 @@ class EMSettings:
 
 
 class Search:
-    """Makes and races starts for one structure. ``allowed`` is 0 at structural zeros, else 1."""
+    """Makes and races starts for one structure.
+
+    Every start has the zeros of the ``template``, if there is one, and its values in fixed parts.
+    """
 
     def __init__(
         self,
@@ -58,13 +61,13 @@ class Search:
         structure: Structure,
         settings: EMSettings,
         rng: np.random.Generator,
-        allowed: Array | float = 1.0,
+        template: Array | None = None,
         bar: Any = None,
     ) -> None:
         self.batch = BatchEM(corpus, structure, settings.prior)
         self.settings = settings
         self.mover = Mover(corpus.tokens.shares, rng)
-        self.allowed = allowed
+        self.template = np.ones(self.batch.size) if template is None else template
         self.bar = bar
         self.yardsticks: list[Starts] = []  # fits that the weightings should match, unaided
         self.field = max(WIDTH // 2, min(_FIELD, _FIELD_CELLS // self.batch.size))
@@ -75,12 +78,14 @@ class Search:
         flat = Cluster(np.ones(1), np.ones(1), batch.corpus.tokens.shares)
         everywhere = batch.normalised(batch.join([flat] * len(batch.structure))[None])
         points = batch.normalised(np.array([batch.join(c) for c, _ in proposals]) + 1e-9)
-        points = batch.normalised((points + _OPENING * (everywhere - points)) * self.allowed)
+        points += _OPENING * (everywhere - points)
+        points = batch.normalised(points * (self.template != 0))
         batch.shape_stays(points)
         sizes = np.array([[c.initial.sum() + 1e-9 for c in clusters] for clusters, _ in proposals])
         gamma = batch.gamma(points)
         gamma[:] = 0
         gamma[..., 0] = np.log(sizes / sizes.sum(axis=1, keepdims=True) + _OPENING)
+        points[:, batch.places.held] = self.template[batch.places.held]
         origins = [origin for _, origin in proposals]
         if len(batch.structure) > 1 and (typical := batch.corpus.without_outliers):
             # One session with a wild covariate would pin its slope at zero, if it began in the
@@ -127,7 +132,7 @@ class Search:
         batch = self.batch
         tol = max(self.settings.tol, _RACE_TOL)
         if not batch.pseudocounts.any():
-            batch = BatchEM(batch.corpus, batch.structure, Prior(*[1 + smoothing] * 3))
+            batch = BatchEM(batch.corpus, batch.structure, batch.prior.at(1 + smoothing))
         max_iter = min(_HEAT, self.settings.max_iter)
         batch.run(starts, max_iter, tol, self.settings.accelerate, self.bar)
         board = Leaderboard.among(starts, n=n_finalists)

@@ -11,7 +11,6 @@ are parameters, the next is all ones, and the rest are computed from earlier one
 In a chain, a run of missing clicks is a sum over the pages that they could have been.
 """
 
-from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -61,6 +60,8 @@ class Tokens:
         ``stays`` a median and a spread, from which the kernel fills the last of the ``extras``.
     step_row : (R + 1, R) a chain's row for each step; "from" is R at the first click. Unless
         ``every_step``, the steps from a page that never occur share one row.
+    rows_of : the parameter rows of each part of a model, by its name.
+    row_starts : (one,) for each parameter, the first of those that it sums to 1 with.
     one, n_rows : the row of ones, which is also the number of parameter rows; and all rows.
     terms : (n, 3) in order, ``table[out] += table[left] * table[right]``.
     returns : the rows of returns to the page before last, with or without the Back button.
@@ -90,6 +91,7 @@ class Tokens:
         self.extras = [self._part(groups, width) for width in self._seen.widths]
         self.stays = self._part(groups if family.stay_unit else 0, 2)
         self.one = self._part(1, 1).first
+        self._name_rows(family)
         self._terms = [np.empty((0, 3), np.uint32)]
         self.returns = np.empty(0, np.int64)
 
@@ -108,15 +110,20 @@ class Tokens:
         self.shares = _shares(sessions, leaves, self.one)
         del self._seen, self._terms
 
-    @cached_property
-    def row_starts(self) -> Rows:
-        """(one,) for each parameter, the first of those that it sums to 1 with."""
-        starts = np.zeros(self.one, np.int64)
+    def _name_rows(self, family: Family) -> None:
+        rows = np.arange(self.one)
+        self.row_starts = np.zeros(self.one, np.int64)
         for part in self.pages, self.back, *self.extras:
-            starts[part.rows] = np.arange(self.one)[part.rows][:: part.width].repeat(part.width)
-        if hasattr(self, "step_row"):
-            starts[self.step_row] = self.step_row.min(axis=1, keepdims=True)
-        return starts
+            self.row_starts[part.rows] = rows[part.rows][:: part.width].repeat(part.width)
+        if family.hidden:
+            self.rows_of = {"emission": rows[self.pages.rows]}
+        else:
+            self.rows_of = {"initial": self.step_row[-1], "transition": self.step_row[:-1].ravel()}
+            self.row_starts[self.step_row] = self.step_row.min(axis=1, keepdims=True)
+        names = ["back", *["channels"] * len(family.channels), *["exits"] * family.exits]
+        parts = [self.back, *self.extras, self.stays]
+        for name, part in zip([*names, "stays", "stays"], parts, strict=False):
+            self.rows_of[name] = np.append(self.rows_of.get(name, rows[:0]), rows[part.rows])
 
     def _part(self, groups: int, width: int) -> Part:
         part = Part(self.n_rows, groups, int(width))

@@ -13,6 +13,7 @@ import pandas as pd
 
 from ...sequences import Array
 from ..refitting import FIRM, Gain, Refits, Z
+from ..training import Size
 from .results import Fit, Fits
 
 MEMORY = "chain of order 2"
@@ -77,7 +78,7 @@ class Finalists:
         self.expected = {key: fitted[key] - self.df[key] / n_clicks for key in fits}
 
         self.scores: dict[Hashable, Array] = {
-            MEMORY: refits.held_out([(plain.family, (1,))])[0] + refits.gain_from_memory
+            MEMORY: refits.held_out([Size(plain.family)])[0] + refits.gain_from_memory
         }
         self.score([key for (hidden, _), key in leaders.items() if not hidden], executor, bar)
         # Hidden models cost far more. One is out if it cannot keep up even on its own sessions.

@@ -2,21 +2,22 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ...sequences import Sequences
-from ...support.checks import check_whole, whole_numbers
+from ...support.checks import check_choice, check_whole, whole_numbers
 from ...support.parallel import progress_bar
 from ...support.words import listed
 from ..engine.batch_em import Starts
 from ..engine.observations import Family
 from ..engine.packing import Prior, Structure
 from ..engine.search import MAX_ITER, TOL, EMSettings, Search
-from ..mixture.covariates import Design, Names
-from ..mixture.model import MHMM, MMM, Mixture, refuse_impossible
+from ..mixture.covariates import Design, Names, as_names
+from ..mixture.model import MHMM, MMM, Mixture
 from ..training import Estimate, TrainingSet, family_for
 from .results import Fit
 
@@ -27,12 +28,6 @@ class ConvergenceWarning(UserWarning):
     """The best start ran out of iterations."""
 
 
-class _GivenStarts(NamedTuple):
-    init: Mixture | Sequence[Mixture] | None
-    n_init: int | None
-    structural_zeros: Mixture | None
-
-
 def checked_settings(
     family: Family, prior: Concentration, max_iter: int, tol: float, accelerate: bool = True
 ) -> EMSettings:
@@ -40,8 +35,10 @@ def checked_settings(
     if family.hidden or family.channels or family.exits:
         parts.append("emission")
     prior = {} if prior is None else prior
-    given = prior if isinstance(prior, Mapping) else dict.fromkeys(parts, prior)
-    if not all(k in parts and isinstance(v, Real) and 1 <= v < np.inf for k, v in given.items()):
+    given: Any = prior if isinstance(prior, Mapping) else dict.fromkeys(parts, prior)
+    if not all(
+        k in parts and isinstance(v, Real) and 1 <= float(v) < np.inf for k, v in given.items()
+    ):
         raise ValueError(
             f"prior is a Dirichlet concentration of 1 or more, or a dict of them for "
             f"{listed(parts)}; got {prior!r}."
@@ -52,46 +49,51 @@ def checked_settings(
 
 
 def _fit(
+    hidden: bool,
     sessions: Sequences,
-    family: Family,
     structure: Structure | None,
     covariates: Names,
-    starts: _GivenStarts,
-    settings: EMSettings,
+    back: bool,
+    channels: Names,
+    stays: bool,
+    exits: bool,
+    init: Mixture | Sequence[Mixture] | None,
+    n_init: int | None,
+    structural_zeros: Mixture | None,
+    fixed: Names,
+    tied: Names,
+    prior: Concentration,
+    max_iter: int,
+    tol: float,
+    accelerate: bool,
     random_state: Any,
     progress: bool,
+    **_: Any,
 ) -> Fit:
-    init, n_init, structural_zeros = starts
+    """The three public functions spell out their options, for Jupyter's help, and pass all here."""
     inits = [] if init is None else list(init) if isinstance(init, Iterable) else [init]
-    given = inits + ([] if structural_zeros is None else [structural_zeros])
+    given = [*inits, structural_zeros] if structural_zeros else inits
+    family = family_for(sessions, hidden, back, channels, stays, exits)
     family, structure, design = _agreed(sessions, family, structure, covariates, given)
+    settings = checked_settings(family, prior, max_iter, tol, accelerate)
+    constrained = replace(settings.prior, fixed=as_names(fixed), tied=as_names(tied))
+    settings = replace(settings, prior=constrained)
     if given:
         sessions = given[0].recoded(sessions)
-    n_random = 0 if n_init is None else check_whole("n_init", n_init)
     # Given models may hold zeros or tiny probabilities, on which the fast sweeps can underflow.
     for in_logarithms in False, True:
         training = TrainingSet(sessions, family, design, settings, bool(given), in_logarithms)
         training.check(structure)
+        _check_constraints(training, structure, inits)
         rng = np.random.default_rng(random_state)
         with progress_bar("Fitting", None, progress, "iterations") as bar:
             search = Search(training.corpus, structure, settings, rng, bar=bar)
-            batch = search.batch
-            parts = []
-            n_zeros = 0
-            if inits:
-                points = np.array([training.point_of(batch, model) for model in inits])
-                parts.append(Starts.at(points, [f"init[{i}]" for i in range(len(inits))]))
-            if structural_zeros is not None:
-                mask = batch.join(structural_zeros.clusters_for(batch.corpus), gamma=1.0) > 0
-                search.allowed = mask.astype(float)
-                n_zeros = structural_zeros.n_zeros
-                if inits and points[:, ~mask].any():
-                    raise ValueError("init must be zero wherever structural_zeros is.")
-            if n_random:
-                parts.append(search.random_starts(n_random))
+            parts = _given_starts(search, training, inits, structural_zeros)
+            if n_init is not None:
+                parts.append(search.random_starts(check_whole("n_init", n_init)))
             board = search.finish(Starts.joined(parts)) if parts else search.improve()
         if board.objective > -np.inf:
-            model = training.model_of(batch, board, reorder=not given)
+            model = training.model_of(search.batch, board, reorder=not given)
             if (
                 model.has_impossible_moves
                 and not in_logarithms
@@ -101,14 +103,48 @@ def _fit(
             if given:
                 names = given[0].names._replace(dead_ends=model.names.dead_ends)
                 model = model.changed(names=names._asdict())
-            fit = Fit(model, training, board, n_zeros)
+            n_zeros = (search.template[search.batch.is_estimated] == 0).sum()
+            fit = Fit(model, training, board, n_structural_zeros=int(n_zeros))
             if settings.tol and not fit.converged:
                 message = f"EM had not converged after {fit.n_iter} iterations. Raise max_iter."
                 warnings.warn(message, ConvergenceWarning, stacklevel=3)
             return fit
-    counted = sessions[sessions.weights > 0]
-    refuse_impossible(counted, given[0].score_samples(counted))
-    raise FloatingPointError("A click's probability is below 1e-270. Raise the start's tiny ones.")
+    raise given[0].vanished(sessions)
+
+
+def _check_constraints(training: TrainingSet, structure: Structure, inits: list[Mixture]) -> None:
+    prior = training.settings.prior
+    parts = list(training.free_parameters(1))
+    for part in prior.fixed:
+        check_choice("A fixed part", part, parts)
+    for part in prior.tied:
+        check_choice("A tied part", part, [p for p in parts[:-1] if p not in prior.fixed])
+        if part != "back" and len(set(structure)) > 1:
+            raise ValueError(f"To tie {part!r}, give all clusters as many states; got {structure}.")
+    if prior.fixed and not inits:
+        raise ValueError("fixed holds parts at their values in init. Give a model as init.")
+
+
+def _given_starts(
+    search: Search, training: TrainingSet, inits: list[Mixture], zeros: Mixture | None
+) -> list[Starts]:
+    """The user's starts, if any. What the user imposes goes into the search's template."""
+    batch = search.batch
+    if zeros:
+        search.template[:] = batch.join(zeros.clusters_for(batch.corpus), gamma=1.0) > 0
+    points = np.reshape([training.point_of(batch, model) for model in inits], (-1, batch.size))
+    if batch.tied(np.vstack([points, search.template]))[:, search.template == 0].any():
+        raise ValueError(
+            "init must be zero wherever structural_zeros is, and a tied part needs the same zeros "
+            "in all clusters."
+        )
+    if not inits:
+        return []
+    held = batch.places.held
+    search.template[held] = points[0, held]
+    if batch.prior.tied:
+        points = batch.normalised(points)
+    return [Starts.at(points, [f"init[{i}]" for i in range(len(inits))])]
 
 
 def _agreed(
@@ -167,6 +203,8 @@ def fit_mhmm(
     init: Mixture | Sequence[Mixture] | None = None,
     n_init: int | None = None,
     structural_zeros: Mixture | None = None,
+    fixed: Names = None,
+    tied: Names = None,
     prior: Concentration = None,
     max_iter: int = MAX_ITER,
     tol: float = TOL,
@@ -191,6 +229,10 @@ def fit_mhmm(
     init : one model or several. Each is run as it is, and there is no search.
     n_init : run so many random starts to convergence, and no search.
     structural_zeros : a model whose zeros are to stay zero. Only these lower ``df``.
+    fixed : the parts that keep their values in ``init``: any of "initial", "transition",
+        "emission", "back", "channels", "exits", "stays", and "cluster_weights" or, with
+        covariates, "coefficients". They do not count in ``df``.
+    tied : the parts that all clusters share, which count once. Any but the last two can be tied.
     prior : a Dirichlet concentration ≥ 1 for every row of probabilities, or a dict of them for
         "initial", "transition" and "emission". The estimate is then the posterior mode.
     max_iter : the most iterations for one start.
@@ -205,10 +247,7 @@ def fit_mhmm(
             "clusters. For a single HMM, use fit_hmm."
         )
     structure = None if n_states is None else whole_numbers("n_states", n_states)
-    starts = _GivenStarts(init, n_init, structural_zeros)
-    family = family_for(sessions, True, back, channels, stays, exits)
-    settings = checked_settings(family, prior, max_iter, tol, accelerate)
-    return _fit(sessions, family, structure, covariates, starts, settings, random_state, progress)
+    return _fit(True, **locals())
 
 
 def fit_hmm(
@@ -223,6 +262,8 @@ def fit_hmm(
     init: Mixture | Sequence[Mixture] | None = None,
     n_init: int | None = None,
     structural_zeros: Mixture | None = None,
+    fixed: Names = None,
+    tied: Names = None,
     prior: Concentration = None,
     max_iter: int = MAX_ITER,
     tol: float = TOL,
@@ -232,10 +273,7 @@ def fit_hmm(
 ) -> Fit:
     """Fit one hidden Markov model; the options are those of ``fit_mhmm``."""
     structure = None if n_states is None else (check_whole("n_states", n_states),)
-    starts = _GivenStarts(init, n_init, structural_zeros)
-    family = family_for(sessions, True, back, channels, stays, exits)
-    settings = checked_settings(family, prior, max_iter, tol, accelerate)
-    return _fit(sessions, family, structure, covariates, starts, settings, random_state, progress)
+    return _fit(True, **locals())
 
 
 def fit_mmm(
@@ -250,6 +288,8 @@ def fit_mmm(
     init: Mixture | Sequence[Mixture] | None = None,
     n_init: int | None = None,
     structural_zeros: Mixture | None = None,
+    fixed: Names = None,
+    tied: Names = None,
     prior: Concentration = None,
     max_iter: int = MAX_ITER,
     tol: float = TOL,
@@ -259,7 +299,4 @@ def fit_mmm(
 ) -> Fit:
     """Fit a mixture of Markov chains; the options are those of ``fit_mhmm``."""
     structure = None if n_clusters is None else (1,) * check_whole("n_clusters", n_clusters)
-    starts = _GivenStarts(init, n_init, structural_zeros)
-    family = family_for(sessions, False, back, channels, stays, exits)
-    settings = checked_settings(family, prior, max_iter, tol, accelerate)
-    return _fit(sessions, family, structure, covariates, starts, settings, random_state, progress)
+    return _fit(False, **locals())

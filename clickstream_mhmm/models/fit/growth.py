@@ -92,17 +92,22 @@ class Growth:
         self.misfit: dict[Candidate, float] = {}  # the criterion, less the price of parameters
         self._grown: set[Track] = set()  # by a long step, on the sample in hand
         self._fits: dict[Candidate, Fit] = {}
-        # Of the sample in hand: its N, whether it is the first, and whether it is all the data.
+        # Of the sample in hand: its N, whether it is the first, and whether the walk ends on it.
         self.n_observed = 0.0
         self.is_small = True
         self.is_whole = False
 
-    def run(self) -> None:
-        """Walk over each sample in turn, and last over all sessions."""
+    def run(self, enough: float = np.inf) -> None:
+        """Walk over each sample in turn, and last over all sessions.
+
+        The walk ends on a sample that has ``enough`` clicks. Its best model of each size is then
+        only refitted to the larger ones.
+        """
         for number, sample in enumerate(samples(self.sessions, self.rng)):
+            walks = not self.is_whole
             self.is_small = number == 0
-            self.is_whole = sample.multiples is None
-            self._move_to(sample)
+            self.is_whole = sample.share == 1 or sample.share * len(self.sessions.codes) >= enough
+            self._move_to(sample, walks)
 
     def fits(self) -> dict[Candidate, Fit]:
         """The candidates that were fitted to all sessions."""
@@ -163,7 +168,7 @@ class Growth:
             self.boards[c] = board
             self.misfit[c] = -2 * board.log_likelihood
             if n := CRITERIA[self.criterion].n_entropies:
-                entropy = self._batch(c).entropy(board.point) or (np.inf,)
+                entropy = self._batch(c).at(board.point).entropy
                 self.misfit[c] += 2 * sum(entropy[:n]) / self.corpora[c.kind].scale
 
     def take(self, steps: Iterable[Step], must_win: bool = False) -> None:
@@ -175,18 +180,20 @@ class Growth:
             to_beat[target] = self._value(source)
         self._do(_Job.race, sources, to_beat if must_win else {})
 
-    def _move_to(self, sample: Sample) -> None:
+    def _move_to(self, sample: Sample, walks: bool) -> None:
         """Refit the leaders to another sample, and walk on from them.
 
         Chains go first, as they are cheap and show the hidden models what they have to beat.
         """
-        carried = set(self._leaders(lambda c: c.track).values())
+        carried = set(
+            self._leaders(lambda c: c.track if walks else (c.hidden, c.n_clusters)).values()
+        )
         sources = {c: [self._counts(c, c)] for c in carried}
         sources |= {Candidate(*kind, (1,)): [] for kind in self.trainings}
         last_size = self.n_observed
         whole = self.trainings[False, False]
         for kind, training in self.trainings.items():
-            self.corpora[kind] = training.corpus.part(*sample)
+            self.corpora[kind] = training.corpus.part(*sample[1:])
         share = self.corpora[False, False].n_clicks / whole.corpus.n_clicks
         self.boards = {}
         self._grown = set()
@@ -198,7 +205,8 @@ class Growth:
             own = {c: counts for c, counts in sources.items() if c.hidden == hidden}
             to_beat = dict.fromkeys(own, min(map(self._value, self.boards))) if hidden else {}
             self._do(_Job.race, own, to_beat)
-            self._walk(prospects, taken)
+            if walks:
+                self._walk(prospects, taken)
 
     def _walk(self, prospects: dict[Track, float], taken: set[Step]) -> None:
         """Step until no track has a step left. ``prospects`` is the most that each may yet gain."""

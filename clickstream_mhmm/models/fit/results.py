@@ -13,6 +13,7 @@ import pandas as pd
 from ...sequences import Symbol
 from ...support.parallel import progress_bar
 from ...support.summary import Summarised, Summary
+from ...support.words import in_words
 from ..criteria import CRITERIA, information_criteria
 from ..engine.batch_em import Entropy
 from ..engine.kernels import em
@@ -29,7 +30,6 @@ class Fit(MembershipTables, Summarised):
     """A fitted ``model`` with ``df`` free parameters. Costly parts are computed on first use."""
 
     board: Leaderboard
-    n_structural_zeros: int = 0
 
     bootstrap = bootstrap
 
@@ -75,7 +75,10 @@ class Fit(MembershipTables, Summarised):
     @cached_property
     def entropy(self) -> Entropy:
         batch, point = self.in_engine()
-        return batch.entropy(point) or self.model.entropy(self.sessions)
+        found = batch.at(point)
+        return (
+            found.entropy if found.log_likelihood > -np.inf else self.model.entropy(self.sessions)
+        )
 
     @property
     def criteria(self) -> pd.Series:
@@ -92,7 +95,10 @@ class Fit(MembershipTables, Summarised):
     @property
     def key(self) -> tuple[str, Structure | int]:
         """The family's name, with the hidden states in order or the number of chains."""
-        return self.model.family.name, self.size[1] if self.model.hidden else self.model.n_clusters
+        model = self.model
+        return model.family.name, tuple(
+            sorted(model.structure)
+        ) if model.hidden else model.n_clusters
 
     def facts(self) -> dict[str, Any]:
         """The plain numbers from which every criterion can be computed again."""
@@ -136,10 +142,13 @@ class Fit(MembershipTables, Summarised):
 
     def _summary(self) -> Summary:
         ending = "Converged" if self.converged else "NOT converged"
+        prior = self.training.settings.prior
+        imposed = {"fixed": prior.fixed, "tied": prior.tied}
         lines = (
             f"{self.model!r} fitted to {len(self.sessions):,} sessions",
             f"Log-likelihood {self.log_likelihood:,.2f}; df = {self.df}; "
-            f"N = {self.n_observed:,.10g}",
+            f"N = {self.n_observed:,.10g}"
+            + "".join(f"; {kind}: {in_words(parts)}" for kind, parts in imposed.items() if parts),
             f"{ending} after {self.n_iter} iterations; the best of {len(self.starts)} starts",
         )
         return Summary(lines, {"Cluster sizes": self.cluster_sizes})
@@ -191,7 +200,9 @@ class Fits(dict[Any, Fit]):
             training = fit.training
             rng = np.random.default_rng(self.seed)
             with progress_bar("Fitting", None, self.progress, "iterations") as bar:
-                search = Search(training.corpus, fit.size[1], training.settings, rng, bar=bar)
+                search = Search(
+                    training.corpus, fit.size.structure, training.settings, rng, bar=bar
+                )
                 board = search.improve(fit.board)
             self[key] = Fit(training.model_of(search.batch, board), training, board)
         return self.draft(key)

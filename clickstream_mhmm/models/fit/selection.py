@@ -14,9 +14,10 @@ from ...support.parallel import progress_bar
 from ..criteria import CRITERIA, HELD_OUT, criterion_named
 from ..engine.grid import Grid
 from ..engine.packing import Structure
+from ..engine.search import EMSettings
 from ..mixture.checks import MAX_STATES, check_size
 from ..mixture.covariates import Names
-from ..refitting import Refits, to_judge_on
+from ..refitting import MOST_CLICKS, Refits, to_judge_on
 from ..training import TrainingSet, family_for
 from .challenge import challenge
 from .finalists import Assessment, Finalists
@@ -130,7 +131,7 @@ def select_model(
     with progress_bar("Searching", None, progress, "models") as bar:
         growth = Growth(training, guide, rng, executor, bar, *limits)
         refits = Refits(to_judge_on(training, rng), rng)
-        growth.run()
+        growth.run(MOST_CLICKS if criterion == HELD_OUT else np.inf)
         for name in "chain", "hidden":
             if n_clusters and family in (None, name):
                 growth.reach(name == "hidden", n_clusters)
@@ -148,9 +149,13 @@ def select_model(
 def assess(fit: Fit, random_state: Any = 0) -> Assessment:
     """Held-out gains and firmness of a fit that no search chose, against rivals found now."""
     rng = np.random.default_rng(random_state)
-    rivals = Growth(fit.training, "BIC", rng, None, None, max_clusters=1)
+    # The rivals are free of whatever was imposed on the fit.
+    training = TrainingSet(
+        fit.sessions, fit.model.family, fit.training.design, EMSettings(tol=GRID_TOL)
+    )
+    rivals = Growth(training, "BIC", rng, None, None, max_clusters=1)
     rivals.run()
-    refits = Refits(to_judge_on(fit.training, rng), rng)
+    refits = Refits(to_judge_on(training, rng), rng)
     return Finalists(Fits(rivals.fits()), refits).assess(fit)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from ...sequences import Array, read_only
@@ -31,8 +30,8 @@ def check_distribution(name: str, values: ArrayLike, shape: tuple[int, ...]) -> 
     array = read_only(values)
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}; got {array.shape}.")
-    totals = np.atleast_1d(array.sum(axis=-1))
-    if not ((array >= 0).all() and (abs(totals - 1) < 1e-6).all()):
+    totals = array.sum(axis=-1).ravel()
+    if not (array.min() >= 0 and abs(totals - 1).max() < 1e-6):
         raise ValueError(
             f"{name} must hold probabilities, each row summing to 1; got sums of "
             f"{listed(totals.round(7).tolist())} and a least entry of {array.min():g}."

@@ -21,6 +21,13 @@ INTERCEPT = "Intercept"
 MISSING_LEVEL = "(missing)"
 
 
+def as_names(names: Names) -> tuple[str, ...]:
+    """One name, several or none, as a tuple without repeats."""
+    return tuple(
+        dict.fromkeys([names] if isinstance(names, str) else () if names is None else names)
+    )
+
+
 def _level_names(values: Iterable[object]) -> list[str]:
     return [MISSING_LEVEL if pd.isna(value) else str(as_symbols([value])[0]) for value in values]
 

@@ -5,15 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from ... import textbook
 from ...sequences import MISSING, Array, Channel, Sequences, Symbol, as_symbols
 from ...support.checks import check_whole
 from ...support.words import listed
-from ..engine.batch_em import BatchEM, Entropy
+from ..engine.batch_em import BatchEM, Entropy, Evaluation
 from ..engine.corpus import Cluster, Corpus
 from ..engine.kernels import decoding
 from ..engine.observations import NO_BACK, ONWARD, RETURN, interval_probabilities, observe
@@ -26,6 +28,21 @@ from .storage import read_model
 
 LEAVING = "(leave)"
 MAX_SAMPLED_CLICKS = 10**9
+
+
+# The engine that each set of sessions last went through, with what it was made for.
+_engines: WeakKeyDictionary[Sequences, Any] = WeakKeyDictionary()
+
+
+class Counts(textbook.Parameters):
+    """Expected counts, shaped like the parameters. ``further`` has those of the other parts.
+
+    It holds one array per cluster, with a row for each state: under "back" (onward, Back), under
+    "exits" (go on, leave), under each channel's name its symbols, and under "stays" the intervals
+    whose edges in seconds are "stay_edges".
+    """
+
+    further: dict[str, Any]
 
 
 class _Decodable(NamedTuple):
@@ -59,6 +76,8 @@ class Mixture(Parameters):
     def pattern_log_priors(self, covariates: pd.DataFrame) -> tuple[NDArray[np.int64], Array]:
         """Each session's covariate pattern, (n,), and log P(cluster | pattern), (patterns, K)."""
         design = self.design
+        if not design.levels:
+            return np.zeros(len(covariates), np.int64), quiet_log(self.cluster_weights)[None]
         pattern, rows = design.distinct(covariates)
         log_prior = np.full((len(rows), self.n_clusters), -np.inf)
         for at, case, share in design.known_cases(rows):
@@ -226,22 +245,71 @@ class Mixture(Parameters):
         columns = {"cluster": self.cluster_labels[cluster], "log_probability": best, "path": chosen}
         return pd.DataFrame(columns, sessions.covariates.index)
 
+    def _e_step(self, sessions: Sequences, with_entropy: bool = False) -> Evaluation:
+        """One pass of the engine, which is kept for the next model of this shape."""
+        # The log-priors serve as the design. Less the first, they are the same for every model
+        # without covariates.
+        pattern, log_prior = self.pattern_log_priors(sessions.covariates)
+        log_prior = np.maximum(log_prior, -800)
+        matrix = np.hstack([np.ones((len(log_prior), 1)), log_prior - log_prior[0]])
+        gamma = np.column_stack([log_prior[0], np.eye(self.n_clusters)])
+        for in_logarithms in self.has_impossible_moves, True:
+            shape = self.family, self.structure, in_logarithms, matrix.tobytes(), pattern.tobytes()
+            key = shape, self.symbols, self.channel_symbols, self.names.former_symbols
+            if _engines.get(sessions, [None])[0] != key:
+                coded = self.recoded(sessions)
+                corpus = Corpus(coded, self.family, pattern, matrix, in_logarithms=in_logarithms)
+                _engines[sessions] = key, BatchEM(corpus, self.structure)
+            batch = _engines[sessions][1]
+            found = batch.at(batch.join(self.clusters_for(batch.corpus), gamma), with_entropy)
+            if found.log_likelihood > -np.inf:
+                return found
+        raise self.vanished(sessions)
+
+    def vanished(self, sessions: Sequences) -> FloatingPointError:
+        """Why the engine found a likelihood of zero; raises if the model rules a session out."""
+        counted = sessions[sessions.weights > 0]
+        refuse_impossible(counted, self.score_samples(counted))
+        return FloatingPointError("A click's probability is below 1e-270. Raise the tiny ones.")
+
     def entropy(self, sessions: Sequences) -> Entropy:
         """How unsure the clusters (eq. 4.4) and the hidden paths (eq. 4.5) are, given the data."""
-        sessions = self.recoded(sessions)
+        return self._e_step(sessions, True).entropy if sessions.weights.any() else Entropy(0.0, 0.0)
+
+    def expected_counts(self, sessions: Sequences) -> tuple[Counts, float]:
+        """The E-step, as ``textbook.e_step`` returns it: weighted counts, and the log-likelihood.
+
+        Examples
+        --------
+        >>> import clickstream_mhmm as cm
+        >>> sessions = cm.Sequences.from_lists([[0, 0, 1], [0, 1, 1, 1]])
+        >>> model = cm.MHMM([[0.5, 0.5]], [[[0.5, 0.5], [0.5, 0.5]]], [[[0.9, 0.1], [0.2, 0.8]]])
+        >>> for _ in range(20):
+        ...     counts, log_likelihood = model.expected_counts(sessions)
+        ...     model = cm.MHMM(*cm.textbook.m_step(counts))
+        >>> round(log_likelihood, 2)
+        -1.91
+        """
         if not sessions.weights.any():
-            return Entropy(0.0, 0.0)
-        # The log-priors themselves serve as the design, with the identity as coefficients.
-        pattern, log_prior = self.pattern_log_priors(sessions.covariates)
-        for in_logarithms in self.has_impossible_moves, True:
-            matrix = np.maximum(log_prior, -800)
-            corpus = Corpus(sessions, self.family, pattern, matrix, in_logarithms=in_logarithms)
-            batch = BatchEM(corpus, self.structure)
-            point = batch.join(self.clusters_for(corpus), np.eye(self.n_clusters))
-            if (found := batch.entropy(point)) is not None:
-                return found
-        refuse_impossible(sessions, self.score_samples(sessions))
-        raise FloatingPointError("A click's probability is below 1e-270. Raise the tiny ones.")
+            raise ValueError("There is no session to count. Check the filters and the weights.")
+        found = self._e_step(sessions)
+        corpus = found.batch.corpus
+        clusters = found.batch.split(found.counts * corpus.scale)
+        initial, transition, emission, _, _, _ = zip(*map(corpus.unpack, clusters), strict=True)
+        if not self.hidden:
+            emission = tuple(map(np.diag, self._page_counts(sessions, initial, transition)))
+        sizes = found.work.assigned[..., 0].sum(axis=0) * corpus.scale
+        counts = Counts(list(initial), list(transition), list(emission), sizes)
+        counts.further = corpus.further_counts(clusters)
+        return counts, found.log_likelihood * corpus.scale
+
+    def _page_counts(self, sessions: Sequences, starts: Any, moves: Any) -> Any:
+        """(K, R) each chain's clicks on each page: the arrivals, but for Back and missing ones."""
+        if self.back is None and sessions.codes.min() > MISSING:
+            return np.add(starts, np.sum(moves, axis=1))
+        coded = self.recoded(sessions[sessions.weights > 0])
+        weights = coded.weights_in(self.predict_proba(coded)).T
+        return [coded.with_weights(own).symbol_counts() for own in weights]
 
     def _with_exits(self) -> list[Any]:
         if not self.exits:

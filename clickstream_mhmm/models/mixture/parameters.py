@@ -227,16 +227,6 @@ class Parameters(Summarised):
         """Whether a hidden state can fall so far behind that only logarithms can follow it."""
         return self.hidden and any(moves.min() < 1e-30 for moves in self.transition)
 
-    @property
-    def n_zeros(self) -> int:
-        """How many of the probabilities are exactly zero."""
-        tables: list[ArrayLike] = []
-        for part in self.parts:
-            tables += [part.initial, part.transition, *part.extras]
-            tables += [part.emission] if self.hidden else []
-            tables += [] if part.back is None else [[part.back, 1 - part.back]]
-        return sum(int(np.equal(table, 0).sum()) for table in tables)
-
     @classmethod
     def from_parts(cls, parts: Sequence[ModelCluster], family: Family, **others: Any) -> Self:
         """The reverse of ``parts``; ``others`` are the labels and the membership model."""

@@ -92,13 +92,13 @@ def _replicates(fit: Estimate, task: tuple[int, np.random.Generator]) -> tuple[A
     settings = replace(training.settings, accelerate=True, tol=max(training.settings.tol, 1e-8))
     batch = BatchEM(corpus, model.structure, settings.prior)
     point = training.point_of(batch, model)
-    allowed = np.where(np.arange(batch.size) < batch.n_probabilities, point > 0, 1.0)
     # A probability that EM has taken to its floor would need many iterations to come back.
-    opened = batch.normalised((point + 1e-4 * allowed * batch.is_count)[None]).repeat(n, axis=0)
+    opening = 1e-4 * (point > 0) * batch.is_count * batch.is_estimated
+    opened = batch.normalised((point + opening)[None]).repeat(n, axis=0)
     own = batch.run(Starts.at(opened, "fit", range(n)), settings.max_iter, settings.tol)
     df = training.degrees_of_freedom(model.structure)
     anew = Refit(
-        corpus, model.structure, settings, samples(fit.sessions, rng), df, rng, [point], allowed
+        corpus, model.structure, settings, samples(fit.sessions, rng), df, rng, [point], point
     ).run()[1]
 
     labels = labels_of(fit)
@@ -106,7 +106,8 @@ def _replicates(fit: Estimate, task: tuple[int, np.random.Generator]) -> tuple[A
     for vectors, theirs, multiples in zip(own.vectors, batch.classify(own)[1], drawn, strict=True):
         refitted = training.model_at(batch, vectors[em.ACCEPTED], multiples)
         overlap = jaccard(labels, theirs, fit.sessions.weights, model.n_clusters)
-        values.append(_flat(_aligned(refitted, model, overlap)))
+        # A fixed part pins the labels.
+        values.append(_flat(refitted if batch.prior.fixed else _aligned(refitted, model, overlap)))
     is_elsewhere = anew.objective > own.objective + AGREEMENT
     return (
         np.array(values),

@@ -38,7 +38,7 @@ def wald_test(estimates: Array, covariance: Array) -> dict[str, float]:
 
 def _with_p_values(table: pd.DataFrame) -> pd.DataFrame:
     z = (table.estimate / table.standard_error).abs()
-    return table.assign(p_value=[2 * NormalDist().cdf(-value) for value in z.fillna(0)])
+    return table.assign(p_value=[2 * NormalDist().cdf(-value) for value in z])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,8 +61,8 @@ class MembershipTables(Estimate):
         covariance = covariance_of(self, conditional=True) if conditional else self._covariance
         errors = covariance.errors(np.eye(len(estimates)))
         aliased = np.tile(~self.training.basis.any(axis=1), self.model.n_clusters - 1)
-        reasons = ["aliased with earlier terms", "separated or unidentified"]
-        notes = np.select([aliased, np.isinf(errors)], reasons, "")
+        reasons = ["aliased with earlier terms", "separated or unidentified", "fixed"]
+        notes = np.select([aliased, np.isinf(errors), np.isnan(errors)], reasons, "")
         return _with_p_values(wald_table(estimates, errors, level)).assign(note=notes)
 
     def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:

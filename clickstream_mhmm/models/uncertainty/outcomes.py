@@ -17,7 +17,7 @@ from ...sequences import MOST_LEVELS, Array, Sequences
 from ...support.folds import Units
 from ...support.summary import Summarised, Summary
 from ...support.words import counted, in_words
-from ..mixture.covariates import Design, Names, column, estimable_basis
+from ..mixture.covariates import Design, Names, as_names, column, estimable_basis
 from ..profiles.types import VisitorTypes
 from ..profiles.visitors import repeats, varies
 from ..training import Estimate
@@ -82,7 +82,7 @@ def outcome_by_profile(
         description += ", counting each visitor once"
     confounders = _confounders(sessions, adjust, n_sessions, counts)
     if adjust:
-        description += f", adjusted for {in_words([adjust] if isinstance(adjust, str) else adjust)}"
+        description += f", adjusted for {in_words(as_names(adjust))}"
     if not known.all():
         description += f", leaving out {counted((~known).sum(), 'session')} without it"
 

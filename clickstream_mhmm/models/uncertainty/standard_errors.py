@@ -69,12 +69,10 @@ def _free_parameters(batch: BatchEM, point: Array, least: float) -> NDArray[np.b
     """Of the clusters' own entries, those that lie off a boundary and that no others determine."""
     end = batch.n_probabilities
     places = batch.places
-    counts = batch.tied(batch.evaluate(point[None])[0].vectors[:, em.COUNTS])[0, :end]
+    counts = batch.tied(batch.at(point).counts[None])[0, :end]
     is_free = (counts + batch.pseudocounts[0] > least) & (point[:end] > 0)
     by_size = np.argsort(-counts, kind="stable")
     is_free[by_size[np.unique(places.rows[by_size], return_index=True)[1]]] = False  # baselines
-    for first, s in zip(places.backs, batch.structure, strict=False):
-        is_free[first + 1 : first + s] = is_free[first + s + 1 : first + 2 * s] = False
     for shape, chances, stride in places.stays:
         intervals = chances + stride * np.arange(len(places.log_edges) - 1)
         both = [shape, shape + stride]
@@ -88,6 +86,7 @@ def _free_entries(batch: BatchEM, point: Array, least: float) -> NDArray[np.int6
     first = batch.n_probabilities + batch.corpus.patterns.n_columns
     own = np.flatnonzero(_free_parameters(batch, point, least))
     free = np.append(own, np.arange(first, batch.size))
+    free = free[batch.is_estimated[free]]
     if len(free) > MAX_FREE:
         raise TooManyParameters(
             f"Standard errors take at most {MAX_FREE:,} free parameters, and this fit has "
@@ -160,8 +159,9 @@ def covariance_of(fit: Estimate, conditional: bool = False) -> Covariance:
     n_others = fit.model.n_clusters - 1
     sessions = fit.sessions
     batch, point = fit.in_engine()
-    if not n_others:
-        return Covariance(*np.empty((3, 0, 0)))
+    if not (n_others and batch.is_estimated[-1]):
+        n = n_others * len(fit.training.basis)
+        return Covariance(np.eye(n), np.zeros((n, 0)), np.full((n, n), np.nan))
     units = Units.of(sessions.weights, sessions.visitors)
     # The engine has survey weights at a mean of 1, but not the whole weights of visitors.
     scale = units.row_weight[sessions.weights > 0].mean()

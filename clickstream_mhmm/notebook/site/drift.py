@@ -10,7 +10,7 @@ import numpy as np
 from ...models.criteria import VERY_STRONG
 from ...models.mixture.model import Mixture
 from ...models.refitting import Refits
-from ...models.training import TrainingSet
+from ...models.training import Size, TrainingSet
 from ...sequences import MISSING, Channel, Sequences, Symbol
 
 
@@ -76,7 +76,7 @@ def check_fit(model: Mixture, sessions: Sequences, n_fitted: float, seed: int = 
     # The rival of profiles is one chain for everyone; that of one profile, no order at all.
     has_profiles = model.n_clusters > 1
     plain = replace(family, hidden=not has_profiles, back=family.back and has_profiles)
-    scores = refits.held_out([(family, model.structure), (plain, (1,))])
+    scores = refits.held_out([Size(family, model.structure), Size(plain)])
     # With nothing changed, its errors of estimation cost a model df / 2N on each click (Akaike).
     allowance = training.degrees_of_freedom(model.structure) / (2 * n_fitted) + VERY_STRONG / (
         2 * n

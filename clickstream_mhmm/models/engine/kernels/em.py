@@ -47,7 +47,8 @@ class ParameterMap(NamedTuple):
     floors: NDArray[np.float64]
     tables: NDArray[np.int64]  # (K + 1,) like blocks, but with room for every token's row
     terms: NDArray[np.uint32]  # (n, 3) how those rows are computed
-    backs: NDArray[np.int64]  # (K or 0,) where 1 − b and b start, a copy for each state
+    ties: NDArray[np.int64]  # (n, 2) an entry that is a copy, and its original
+    held: NDArray[np.int64]  # the entries that keep their starting values
     stays: NDArray[np.int64]  # (n, 3) each stay's shape, its chances, and their stride
     log_edges: NDArray[np.float64]  # of the stays' intervals
 
@@ -159,13 +160,10 @@ def m_step(
     n_clusters = len(places.n_states)
     for i in range(n_probabilities):
         new[i] = old[i] * slope[i] + pointer(work.pseudocounts)[i]
-    for k, first in enumerate(places.backs):
-        n = places.n_states[k]
-        for copies in new + first, new + (first + n):
-            for i in range(1, n):
-                copies[0] += copies[i]
-            for i in range(1, n):
-                copies[i] = copies[0]
+    for tie in places.ties:
+        new[tie[1]] += new[tie[0]]
+    for tie in places.ties:
+        new[tie[0]] = new[tie[1]]
     for stay in range(len(places.stays)):
         shape, chances, stride = _stay_at(places, stay)
         update_shape(len(places.log_edges) - 1, stride, old + shape, new + chances, new + shape)
@@ -240,5 +238,7 @@ def advance(
             point[i] = if_above(momentum, 0.0, beyond, after)
         if options.accelerate:
             _normalise(places, point, update, spare)
+        for i in places.held:
+            point[i] = accepted[i]
         if not any_above(pointer(numbers)[RUNNING], 0.0):
             return

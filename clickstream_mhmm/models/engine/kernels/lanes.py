@@ -32,7 +32,7 @@ def zeros(*shape: int) -> NDArray[np.float64]:
     """An array (*shape, WIDTH) in which no set of lanes straddles two cache lines."""
     size = math.prod(shape) * WIDTH
     spare = np.zeros(size + WIDTH)
-    start = -spare.ctypes.data % (8 * WIDTH) // 8
+    start = -spare.__array_interface__["data"][0] % (8 * WIDTH) // 8
     return spare[start : start + size].reshape(*shape, WIDTH)
 
 
