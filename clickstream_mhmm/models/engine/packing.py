@@ -78,7 +78,7 @@ class Packing:
             return list(self.gamma(places))
         rows = self.corpus.tokens.rows_of.get(part)
         return [
-            np.ravel(getattr(own, part, places[:0]) if rows is None else own.emission[:, rows])
+            np.ravel(getattr(own, part) if rows is None else own.emission[:, rows])
             for own in self.split(places)
         ]
 

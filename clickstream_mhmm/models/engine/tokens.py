@@ -115,15 +115,16 @@ class Tokens:
         self.row_starts = np.zeros(self.one, np.int64)
         for part in self.pages, self.back, *self.extras:
             self.row_starts[part.rows] = rows[part.rows][:: part.width].repeat(part.width)
+        self.rows_of = dict.fromkeys(["emission", "back", "channels", "exits", "stays"], rows[:0])
         if family.hidden:
-            self.rows_of = {"emission": rows[self.pages.rows]}
+            self.rows_of["emission"] = rows[self.pages.rows]
         else:
-            self.rows_of = {"initial": self.step_row[-1], "transition": self.step_row[:-1].ravel()}
+            self.rows_of |= {"initial": self.step_row[-1], "transition": self.step_row[:-1].ravel()}
             self.row_starts[self.step_row] = self.step_row.min(axis=1, keepdims=True)
         names = ["back", *["channels"] * len(family.channels), *["exits"] * family.exits]
         parts = [self.back, *self.extras, self.stays]
         for name, part in zip([*names, "stays", "stays"], parts, strict=False):
-            self.rows_of[name] = np.append(self.rows_of.get(name, rows[:0]), rows[part.rows])
+            self.rows_of[name] = np.append(self.rows_of[name], rows[part.rows])
 
     def _part(self, groups: int, width: int) -> Part:
         part = Part(self.n_rows, groups, int(width))
