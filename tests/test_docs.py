@@ -1,8 +1,10 @@
-"""The manual's examples run and print what it shows, and its links lead somewhere."""
+"""The examples of the manual and the docstrings print what they show, and links lead somewhere."""
 
+import doctest
 import re
 import shutil
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -31,6 +33,25 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
         printed = capsys.readouterr().out
         if shown:
             assert printed == shown
+
+
+def docstring_examples():
+    files = (f for f in sorted((ROOT / "clickstream_mhmm").rglob("*.py")) if ">>>" in read(f))
+    names = (".".join(file.relative_to(ROOT).with_suffix("").parts) for file in files)
+    modules = (import_module(name.removesuffix(".__init__")) for name in names)
+    # No globals, so an example must import all that it uses, as its reader has to.
+    found = (doctest.DocTestFinder().find(module, globs={}) for module in modules)
+    return [docstring for own in found for docstring in own if docstring.examples]
+
+
+@pytest.mark.parametrize(
+    "docstring", docstring_examples(), ids=lambda one: one.name.removeprefix("clickstream_mhmm.")
+)
+def test_the_examples_of_a_docstring_run(docstring, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    report = []
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
+    assert not runner.run(docstring, out=report.append).failed, "".join(report)
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "figures" / "README.md"], ids=lambda p: p.name)
