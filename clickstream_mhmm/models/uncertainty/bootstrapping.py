@@ -65,11 +65,11 @@ def _blocks(model: Mixture) -> Iterator[tuple[str, int, Sequence[Any], Sequence[
             yield "stay", k, states, ["median_seconds", "log_sd"], part.stays
 
 
-def _flat(model: Mixture) -> Array:
+def parameter_values(model: Mixture) -> Array:
     return np.concatenate([np.ravel(block[-1]) for block in _blocks(model)])
 
 
-def _labels(model: Mixture) -> pd.MultiIndex:
+def parameter_labels(model: Mixture) -> pd.MultiIndex:
     labels = [
         (name, model.cluster_labels[k], row, column)
         for name, k, rows, columns, _ in _blocks(model)
@@ -107,7 +107,9 @@ def _replicates(fit: Estimate, task: tuple[int, np.random.Generator]) -> tuple[A
         refitted = training.model_at(batch, vectors[em.ACCEPTED], multiples)
         overlap = jaccard(labels, theirs, fit.sessions.weights, model.n_clusters)
         # A fixed part pins the labels.
-        values.append(_flat(refitted if batch.prior.fixed else _aligned(refitted, model, overlap)))
+        values.append(
+            parameter_values(refitted if batch.prior.fixed else _aligned(refitted, model, overlap))
+        )
     is_elsewhere = anew.objective > own.objective + AGREEMENT
     return (
         np.array(values),
@@ -159,8 +161,11 @@ def bootstrap(
         results = in_parallel(partial(_replicates, fit), tasks, executor, bar)
     values, found, elsewhere = map(np.concatenate, zip(*results, strict=True))
     lower, upper = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    columns = {"estimate": _flat(fit.model), "standard_error": values.std(axis=0, ddof=1)}
-    index = _labels(fit.model)
+    columns = {
+        "estimate": parameter_values(fit.model),
+        "standard_error": values.std(axis=0, ddof=1),
+    }
+    index = parameter_labels(fit.model)
     return Bootstrap(
         pd.DataFrame(columns | {"lower": lower, "upper": upper}, index),
         pd.DataFrame(values.T, index).rename_axis(columns="resample"),
