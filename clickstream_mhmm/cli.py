@@ -12,13 +12,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-from typer import Argument, Option
+from typer import Argument, Option, echo
 from typer.core import TyperCommand
 
 from .notebook.parameters import numbered_notebooks, plan
 from .notebook.wording import Spelling, as_flag, as_parameter, show_warnings_as_notes
 from .support.bundled import bundled
-from .support.finding import find_files
 from .support.notes import Refusal, worded
 from .support.results_folder import ANALYSIS, ANALYSIS_FILES, RECORD, ResultsFolder
 from .weblog.recipe import AREAS_FILE, ENTRIES, LOGS, RECIPE_FILE, TABLES, options_for
@@ -93,7 +92,7 @@ def _plain_messages(spell: Spelling = as_flag) -> Iterator[None]:
         try:
             yield
         except (ValueError, OSError) as error:
-            typer.echo(f"Error: {worded(error, spell)}", err=True)
+            echo(f"Error: {worded(error, spell)}", err=True)
             raise typer.Exit(1) from None
 
 
@@ -143,11 +142,9 @@ def reproduce(
         planned = plan(numbered_notebooks(only or ()), size, options, typed or ())
         folder = ResultsFolder(out)
         # Rules that were written by hand for another site would make nonsense of the stand-in.
-        if not areas and (logs or "areas.toml" in folder.files):
-            taking = [values for values in planned.values() if "areas" in values]
-            rules = folder.own_rules("areas.toml") if taking else None
-            for values in taking:
-                values["areas"] = rules
+        for values in planned.values():
+            if "areas" in values and not areas and (logs or "areas.toml" in folder.files):
+                values["areas"] = folder.own_rules("areas.toml")
         if publish:
             ResultsFolder(publish).check(["README.md", RECORD])
         _run(planned, out, typed, gallery="gallery.md")
@@ -155,7 +152,7 @@ def reproduce(
             from .notebook import gallery
 
             gallery.publish(out, publish)
-    typer.echo(f"Done. Start at {publish / 'README.md' if publish else out / 'gallery.md'}")
+    echo(f"Done. Start at {publish / 'README.md' if publish else out / 'gallery.md'}")
 
 
 @app.command(cls=_Regrouped)
@@ -186,9 +183,17 @@ def analyze(
 ) -> None:
     """Find the visitor profiles in your data: report.html, sessions.csv and model.json."""
     notebook = bundled("notebooks") / "site_report.ipynb"
-    options: dict[str, Any] = {"logs": paths, "areas": areas, "scheduler": scheduler}
-    options |= {"stays": stays, "exits": exits, "in_model": in_model, "goal": goal}
-    options |= {"n_clusters": clusters, "family": family}
+    options: dict[str, Any] = {
+        "logs": paths,
+        "scheduler": scheduler,
+        "stays": stays,
+        "exits": exits,
+        "in_model": in_model,
+        "goal": goal,
+        "n_clusters": clusters,
+        "family": family,
+        "timeout": reading.pop("timeout"),
+    }
     with _plain_messages():
         folder = ResultsFolder(out)
         if areas and folder.is_users(AREAS_FILE) and not (out / AREAS_FILE).samefile(areas):
@@ -198,13 +203,12 @@ def analyze(
             )
         if not recipe and (out / RECIPE_FILE).is_file():
             recipe = str(out / RECIPE_FILE)
-            typer.echo(f"Note: Reading by {recipe}. Delete it to have all inferred anew.", err=True)
+            echo(f"Note: Reading by {recipe}. Delete it to have all inferred anew.", err=True)
         options["areas"] = areas or folder.own_rules(AREAS_FILE)
-        options["timeout"] = reading.pop("timeout")
         options["reading"] = _given(reading | {"recipe": recipe})
         planned = plan([notebook], "full", options, typed or ())
         _run(planned, out, typed, gallery=None, makes=ANALYSIS_FILES, spell=as_flag)
-    typer.echo(f"Done. Open {out / 'report.html'}")
+    echo(f"Done. Open {out / 'report.html'}")
 
 
 @app.command()
@@ -218,25 +222,25 @@ def sessions(
 ) -> None:
     """Clean logs into a CSV file with one row per session, and account for every line."""
     from .notebook import write_csv
+    from .notebook.record import input_files
     from .weblog.loading import load_sessions
 
     with _plain_messages():
-        rules = [Path(name) for name in (areas, recipe) if name and Path(name).is_file()]
-        folder = ResultsFolder(out.parent, find_files(paths) + rules)
+        options = _given(reading | {"areas": areas, "recipe": recipe})
+        folder = ResultsFolder(out.parent, input_files(options | {"logs": paths}))
         folder.check([out.name])
         if out.name in folder.files_of([ANALYSIS]):
             raise Refusal(f"{out} belongs to a report, and would be lost. Give another --out.")
-        options = _given(reading | {"areas": areas, "recipe": recipe})
         loaded = load_sessions(paths, progress=True, **options)
         with folder.writing(wait=True):
             folder.check([out.name])
             write_csv(loaded.table, folder.draft / out.name)
             folder.commit()
     if loaded.funnel is not None:
-        typer.echo(loaded.funnel.map("{:,}".format).to_string(index_names=False))
+        echo(loaded.funnel.map("{:,}".format).to_string(index_names=False))
     for note in loaded.notes:
-        typer.echo(worded(note, as_flag))
-    typer.echo(f"Wrote {len(loaded.sessions):,} sessions to {out}")
+        echo(worded(note, as_flag))
+    echo(f"Wrote {len(loaded.sessions):,} sessions to {out}")
 
 
 @app.command()
@@ -253,9 +257,9 @@ def score(
     with _plain_messages():
         scored = scoring.score(analysis, paths, out=out, progress=True, **_given(reading))
     for note in scored.notes:
-        typer.echo(f"Note: {worded(note, as_flag)}", err=True)
-    typer.echo(f"{scored.largest_move} {scored.verdict} {scored.saved.firmness}".strip())
-    typer.echo(f"Done. Open {out / 'report.html'}")
+        echo(f"Note: {worded(note, as_flag)}", err=True)
+    echo(f"{scored.largest_move} {scored.verdict} {scored.saved.firmness}".strip())
+    echo(f"Done. Open {out / 'report.html'}")
 
 
 @app.command()
@@ -265,7 +269,7 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="Where the copies 
         folder.mkdir(parents=True, exist_ok=True)
         for notebook in sorted(bundled("notebooks").glob("*.ipynb")):
             if (folder / notebook.name).exists():
-                typer.echo(f"Kept your {notebook.name}")
+                echo(f"Kept your {notebook.name}")
             else:
                 shutil.copyfile(notebook, folder / notebook.name)
-    typer.echo(f"The notebooks are in {folder}. Open them with: jupyter lab {folder}")
+    echo(f"The notebooks are in {folder}. Open them with: jupyter lab {folder}")

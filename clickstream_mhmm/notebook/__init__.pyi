@@ -10,5 +10,6 @@ from .site.analysis import Analysis as Analysis
 from .site.analysis import fit_to_show as fit_to_show
 from .site.analysis import sessions_to_fit as sessions_to_fit
 from .site.scoring import score as score
+from .site.settings import check_folder as check_folder
 from .site.workbench import Workbench as Workbench
 from .tables import write_csv as write_csv

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
-from .results_folder import HIDDEN, RECORD, ResultsFolder
+from .results_folder import HIDDEN, ResultsFolder
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -28,29 +28,29 @@ def find_files(paths: Paths) -> list[Path]:
 
 
 def _search(path: Path) -> list[Path]:
-    pattern = str(Path(glob.escape(str(path))) / "**") if path.is_dir() else str(path)
+    pattern = f"{glob.escape(str(path))}/**" if path.is_dir() else str(path)
     # Path.glob takes no absolute pattern, and would list hidden files.
-    matches = glob.glob(pattern, recursive=True)  # noqa: PTH207
-    found = sorted(filter(Path.is_file, map(Path, matches)), key=_oldest_first)
-    found = _without_results(found, path)
+    matches = map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207
+    found = _without_results(sorted(filter(Path.is_file, matches), key=_oldest_first), path)
     if not found:
         raise FileNotFoundError(f"No file was found at {path}. Check the path or the glob.")
     # Rotation leaves an empty file behind, which should not stop the rest from being read.
-    filled = [file for file in found if file.stat().st_size] or found
-    if empty := [str(file) for file in found if not file.stat().st_size and file not in filled]:
-        warnings.warn(f"Skipped as empty: {', '.join(empty)}.", stacklevel=2)
+    filled = list(filter(os.path.getsize, found)) or found
+    if empty := sorted({*found} - {*filled}):
+        warnings.warn(f"Skipped as empty: {', '.join(map(str, empty))}.", stacklevel=2)
     return filled
 
 
 def _is_report(folder: Path) -> bool:
-    """Whether a run wrote to this folder, and read none of its data from there."""
-    if not (folder / HIDDEN).is_dir() and not (folder / RECORD).is_file():
-        return False
-    runs = [run for run in ResultsFolder(folder).runs.values() if "inputs" in run]
-    inputs = [folder / one["file"] for run in runs for one in run["inputs"]]
-    holds_data = any(file.exists() and file.suffix != ".toml" for file in inputs)
-    has_failed = all(file.name.startswith((HIDDEN, "failed_")) for file in folder.iterdir())
-    if is_report := bool(runs or has_failed) and not holds_data:
+    """Whether runs wrote to this folder, and read none of their data from there."""
+    if runs := [run for run in ResultsFolder(folder).runs.values() if "inputs" in run]:
+        inputs = (folder / one["file"] for run in runs for one in run["inputs"])
+        is_report = not any(file.exists() and file.suffix != ".toml" for file in inputs)
+    else:  # a run that failed leaves no more than this
+        is_report = (folder / HIDDEN).is_dir() and all(
+            file.name.startswith((HIDDEN, "failed_")) for file in folder.iterdir()
+        )
+    if is_report:
         warnings.warn(f"Skipped as a folder of results: {folder}.", stacklevel=1)
     return is_report
 
@@ -59,10 +59,9 @@ def _without_results(files: list[Path], searched: Path) -> list[Path]:
     """The files without those that a run wrote, and without reports below the place searched."""
     if all(file.name == searched.name for file in files):  # reports/*/sessions.csv asks for them
         return files
-    below = {parent for file in files for parent in file.parents} - {searched, *searched.parents}
-    skipped = set(filter(_is_report, below))
-    for folder in below | {searched, searched.parent}:
-        skipped |= {folder / name for name in ResultsFolder(folder).files}
+    folders = {parent for file in files for parent in file.parents}
+    skipped = {folder / name for folder in folders for name in ResultsFolder(folder).files}
+    skipped.update(filter(_is_report, folders - {searched, *searched.parents}))
     # A folder of nothing but results, such as each month's sessions, was meant.
     return [file for file in files if skipped.isdisjoint([file, *file.parents])] or files
 

@@ -21,8 +21,7 @@ def flattened(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def as_text(flat: pd.DataFrame) -> pd.DataFrame:
-    texts = pd.DataFrame({i: _column_text(column) for i, (_, column) in enumerate(flat.items())})
-    return texts.astype(object).set_axis(flat.columns, axis="columns")
+    return pd.DataFrame([column_text(column) for _, column in flat.items()], flat.columns).T
 
 
 def rounded(number: float) -> str:
@@ -35,11 +34,12 @@ def p_value(number: float) -> str:
     return "<0.001" if number < 0.001 else rounded(number)
 
 
-def _column_text(column: pd.Series) -> list[str]:
+def column_text(column: pd.Series) -> list[str]:
+    """Whole floats, such as weighted counts, lose their point, unless all are 0 or 1."""
     is_whole = column.dtype.kind in "iu"
     if column.dtype.kind == "f":
-        known = column[column.abs() < np.inf].dropna()
-        is_whole = 1 < max(known.abs(), default=0) < 1e15 and (known == known.round()).all()
+        known = abs(column[abs(column) < np.inf])
+        is_whole = 1 < max(known, default=0) < 1e15 and not any(known % 1)
 
     def text(value: Any) -> str:
         if isinstance(value, tuple | list):
@@ -52,4 +52,4 @@ def _column_text(column: pd.Series) -> list[str]:
             return str(value)
         return (p_value if column.name == "p_value" else rounded)(float(value))
 
-    return [text(value) for value in column]
+    return list(map(text, column))

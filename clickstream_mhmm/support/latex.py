@@ -3,22 +3,22 @@
 import re
 import textwrap
 import unicodedata
-from itertools import starmap, zip_longest
+from collections.abc import Iterable, Iterator
+from itertools import chain, zip_longest
 
 import pandas as pd
 
-from .frames import as_text, flattened
+from .frames import column_text, flattened
 
 Lines = list[str]
 
 _PAGE_LINES = 40  # in small type
-_PAGE_WIDTH = 96  # in characters
-_CELL_WIDTH = 44
-_LABEL_WIDTH = 26
+_CELL_WIDTH = 44  # in characters
 _NARROW_LABEL = 16
 _COLUMN_GAP = 3
-# The widths of cells and of the page that are tried, in turn, before a table is parted.
-_TIGHTER = (24, _PAGE_WIDTH), (12, _PAGE_WIDTH), (6, _PAGE_WIDTH), (6, 116)
+# The widths of cells and of the page that are tried in turn. Broken lines, and then smaller type,
+# are better than a table in parts; if it must be parted, it gets the first widths again.
+_WIDTHS = (44, 96), (24, 96), (12, 96), (6, 96), (6, 116), (44, 96)
 _LEAST_ROOM = 70  # beside wide row labels: smaller type is better than a split row of estimates
 _WAITING_FLOATS = 12  # LaTeX fails when too many wait for a page
 
@@ -40,7 +40,7 @@ _IF_KNOWN = r"""\DeclareRobustCommand\charor[2]{\ifdefined\Umathcode\iffontchar\
 """
 _FLOAT = r"""\begin{table}[htbp]
 \centering
-%s
+%s\smallskip
 \small
 \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%%
 \begin{tabular}{%s}
@@ -52,82 +52,76 @@ _FLOAT = r"""\begin{table}[htbp]
 """
 
 
-def latex_tables(tables: dict[str, pd.DataFrame], label: str = "", lead: str = "") -> str:
-    """Tables by caption, for ``\\input``, after a paragraph. The first has the ``label``."""
-    floats: list[str] = []
+def latex_tables(tables: dict[str, pd.DataFrame], label: str = "", lead: Iterable[str] = ()) -> str:
+    """Tables by caption, for ``\\input``, after some lines. The first has the ``label``."""
+    text = "".join(f"{{\\raggedright {_prose(line)}\\par}}\n" for line in lead)
+    text += "\\medskip\n" if lead else ""
+    label = label and f"\\label{{{re.sub(r'[^A-Za-z0-9_:.-]', '-', label)}}}"
+    n_floats = 0
     for caption, frame in tables.items():
-        floats += _floats(frame, caption, "" if floats else label)
-    for position in range(_WAITING_FLOATS, len(floats), _WAITING_FLOATS):
-        floats[position] = "\\clearpage\n" + floats[position]
-    paragraph = "".join(f"{{\\raggedright {_prose(line)}\\par}}\n" for line in lead.splitlines())
-    text = paragraph + ("\\medskip\n" if lead else "") + "".join(floats)
+        heading = f"\\caption{{{_prose(caption)}}}{'' if n_floats else label}"
+        for tabular in _tabulars(frame, _PAGE_LINES - len(caption) // 60):
+            n_floats += 1
+            text += _FLOAT % (heading, *tabular)
+            text += "" if n_floats % _WAITING_FLOATS else "\\clearpage\n"
+            heading = r"\tablename~\thetable, continued\par"
     return _IF_KNOWN + text if r"\charor" in text else text
 
 
-def _floats(frame: pd.DataFrame, caption: str, label: str) -> list[str]:
-    """One float, or for a long or wide table several, which repeat its headers and row labels."""
+class _Column:
+    """The lines of a column's ``cells``, the header first, its ``width`` and its ``side``."""
+
+    def __init__(self, values: pd.Series, width: int):
+        texts = column_text(values)
+        self.side = "r" if values.dtype.kind in "iuf" else "l"
+        if self.side == "r":
+            texts = [re.sub("^-", "−", text).replace("inf", "∞") for text in texts]
+        cells = [_wrapped(text, width) for text in texts]
+        self.cells = [_wrapped(str(values.name), max(_widest(*cells), min(12, width))), *cells]
+        self.width = _widest(*self.cells) + _COLUMN_GAP
+
+
+def _widest(*cells: Lines) -> int:
+    return max(map(len, chain(*cells)), default=0)
+
+
+def _wrapped(text: str, width: int) -> Lines:
+    """A word is broken only if it is wider than any cell may be."""
+    return textwrap.wrap(text, min(_CELL_WIDTH, max(width, _widest(text.split()))))
+
+
+def _parts(frame: pd.DataFrame) -> list[list[_Column]]:
+    """The columns of a table, in as few parts as fit the page. Each has the row labels."""
     flat = flattened(frame)
-    is_number = [dtype.kind in "iuf" for dtype in flat.dtypes]
-    n_labels = flat.shape[1] - frame.shape[1] or min(1, flat.shape[1])  # else the first column
-    layouts = (_layout(flat, n_labels, *widths) for widths in _TIGHTER)
-    cells, headers, blocks = usual = _layout(flat, n_labels, _CELL_WIDTH, _PAGE_WIDTH)
-    if len(blocks) > 1:  # broken lines, and then smaller type, are better than a table in parts
-        cells, headers, blocks = next((one for one in layouts if len(one[2]) == 1), usual)
+    n_labels = flat.shape[1] - frame.shape[1] or 1  # without an index, the first column
+    columns = [values for _, values in flat.items()]
+    for width, page in _WIDTHS:
+        labels = [_Column(one, max(_NARROW_LABEL, width // n_labels)) for one in columns[:n_labels]]
+        room = max(_LEAST_ROOM, page - sum(one.width for one in labels))
+        parts: list[list[_Column]] = [[]]
+        for column in (_Column(one, width) for one in columns[n_labels:]):
+            if sum(one.width for one in [*parts[-1], column]) > room:
+                parts.append([])
+            parts[-1].append(column)
+        if len(parts) == 1:
+            break
+    return [labels + part for part in parts]
 
-    def lines(row: list[list[str]], block: list[int]) -> list[str]:
-        parts = [
-            [_escaped(_signed(t) if is_number[c] and row is not headers else t) for t in row[c]]
-            for c in block
-        ]
-        return [" & ".join(line) + " \\\\\n" for line in zip_longest(*parts, fillvalue="")]
 
-    heading = f"\\caption{{{_prose(caption)}}}"
-    floats = []
-    heading += f"\\label{{{re.sub(r'[^A-Za-z0-9_:.-]', '-', label)}}}" if label else ""
-    heading += r"\smallskip"
-    for block in blocks:
-        head = lines(headers, block) or ["\\\\\n"]
-        body = [line for row in cells for line in lines(row, block)]
-        sides = "".join("r" if is_number[c] else "l" for c in block) or "l"
-        room = max(10, _PAGE_LINES - len(head) - len(caption) // 60)
+def _tabulars(frame: pd.DataFrame, n_lines: int) -> Iterator[tuple[str, str, str]]:
+    """The sides, head and body of one float, or of several for a long or wide table."""
+    for part in filter(None, _parts(frame)):
+        head, *rows = (
+            [
+                " & ".join(map(_escaped, line)) + " \\\\\n"
+                for line in zip_longest(*row, fillvalue="")
+            ]
+            for row in zip(*(column.cells for column in part), strict=True)
+        )
+        body = list(chain(*rows))
+        room = max(10, n_lines - len(head))
         for start in range(0, len(body) or 1, room):
-            floats.append(_FLOAT % (heading, sides, "".join(head), "".join(body[start:][:room])))
-            heading = r"\tablename~\thetable, continued\par\smallskip"
-    return floats
-
-
-def _layout(
-    flat: pd.DataFrame, n_labels: int, cell_width: int, page_width: int
-) -> tuple[list[list[Lines]], list[Lines], list[list[int]]]:
-    """The lines of each cell and of each header, and the columns of each part of the table."""
-
-    def wrap(column: int, text: str) -> Lines:
-        is_label = column < n_labels
-        most = _LABEL_WIDTH if is_label and n_labels > 1 else _CELL_WIDTH
-        least = max([_NARROW_LABEL if is_label else 0, *map(len, text.split())])
-        return textwrap.wrap(text, min(most, max(cell_width, least)))
-
-    cells = [list(starmap(wrap, enumerate(row))) for row in as_text(flat).to_numpy()]
-    widths = []
-    headers = []
-    for column, name in enumerate(flat.columns):
-        width = max((len(line) for row in cells for line in row[column]), default=0)
-        word = max(map(len, name.split()), default=0)
-        headers.append(textwrap.wrap(name, max(width, min(12, cell_width), min(word, 20))))
-        widths.append(max([width, *map(len, headers[-1])]) + _COLUMN_GAP)
-    blocks = [list(range(n_labels))]
-    used = 0
-    for column in range(n_labels, len(widths)):
-        if used and used + widths[column] > max(_LEAST_ROOM, page_width - sum(widths[:n_labels])):
-            blocks = [*blocks, list(range(n_labels))]
-            used = 0
-        blocks[-1].append(column)
-        used += widths[column]
-    return cells, headers, blocks
-
-
-def _signed(number: str) -> str:
-    return re.sub("^-", "−", number).replace("inf", "∞")
+            yield "".join(one.side for one in part), "".join(head), "".join(body[start:][:room])
 
 
 def _prose(text: str) -> str:

@@ -64,12 +64,12 @@ def in_parallel(
     function: Callable[[Any], Result], items: Sequence[Any], executor: Any = None, bar: Any = None
 ) -> list[Result]:
     """``[function(item) for item in items]``, with one tick of a progress bar for each."""
-    results = {}
+    results: list[Any] = [None] * len(items)
     for position, result in as_finished(function, items, executor):
         results[position] = result
         if bar is not None:
             bar.update()
-    return [results[position] for position in range(len(items))]
+    return results
 
 
 def progress_bar(label: str, total: int | None, show: bool, unit: str) -> Any:
@@ -81,8 +81,9 @@ def progress_bar(label: str, total: int | None, show: bool, unit: str) -> Any:
     hidden = not (show and (in_jupyter or sys.stderr.isatty())) or hasattr(_thread, "cancelled")
     # Jupyter paints stderr pink, even once it is wiped.
     file = sys.stdout if in_jupyter else sys.stderr
-    options: dict[str, Any] = {"delay": 2, "leave": False, "disable": hidden, "file": file}
-    return tqdm(desc=label, total=total, unit=f" {unit}", **options)
+    return tqdm(
+        None, label, total, unit=f" {unit}", delay=2, leave=False, disable=hidden, file=file
+    )
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import shutil
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -56,15 +57,13 @@ class ResultsFolder:
         self.path = Path(path).expanduser()
         self.draft = self.path.absolute() / _DRAFT
         self._inputs = list(inputs)
-        self._drafted: dict[str, str] = {}
         self._read()
 
     def _read(self) -> None:
         record = _content(self.path / RECORD)
+        files = _content(self.path / _HASHES_ALONE)
         if record.get("format") == _FORMAT and "files" in record:
             files = record["files"] | {RECORD: ("", sha256(self.path / RECORD))}
-        else:
-            files = _content(self.path / _HASHES_ALONE)
         self.runs: Runs = record.get("notebooks", {}) if RECORD in files else {}
         # A damaged record must not lead to a file outside the folder.
         self.files: dict[str, tuple[str, str]] = {
@@ -76,17 +75,17 @@ class ResultsFolder:
     def files_of(self, makers: Collection[str]) -> list[str]:
         return [name for name, (maker, _) in self.files.items() if maker in makers]
 
-    def is_input(self, name: str) -> bool:
+    def _is_input(self, name: str) -> bool:
         return (self.path / name).exists() and any(map((self.path / name).samefile, self._inputs))
 
     def is_users(self, name: str) -> bool:
         """Whether something is there that no run wrote, or that was changed since."""
         file = self.path / name
-        if not file.is_file() or file.is_symlink():
-            return file.exists() or file.is_symlink()
-        if name not in self.files:
-            return file.stat().st_size > 0
-        return self.files[name][1] != sha256(file)
+        if file.is_symlink() or not file.is_file():
+            return os.path.lexists(file)
+        return (
+            self.files[name][1] != sha256(file) if name in self.files else file.stat().st_size > 0
+        )
 
     def own_rules(self, name: str) -> str | None:
         """A rules file here that the user wrote or edited, which stands in for default areas."""
@@ -99,21 +98,22 @@ class ResultsFolder:
         """Refuse a run that needs the place of a user's file, or of one that is in use."""
         for name in names:
             file = self.path / name
-            if self._is_protected(name):
-                why = "is your own file, or one of release 0.1.0"
-                if self.is_input(name):
-                    why = "is one of the inputs"
-                elif name in self.files:
-                    why = "was changed since it was written"
+            if why := self._why_kept(name):
                 raise Refusal(
                     f"{file} {why}, and would be lost. Move it, or write to another place."
                 )
-            if file.exists():
-                # Windows refuses even this while a file is open, which spares a search in vain.
-                _move(file, file)
+            # Windows refuses even this while a file is open, which spares a search in vain.
+            _move(file, file, ExitStack())
 
-    def _is_protected(self, name: str) -> bool:
-        return self.is_input(name) or self.is_users(name)
+    def _why_kept(self, name: str) -> str:
+        """Why no run may replace a file, or nothing if one may."""
+        if self._is_input(name):
+            return "is one of the inputs"
+        if not self.is_users(name):
+            return ""
+        if name in self.files:
+            return "was changed since it was written"
+        return "is your own file, or one of release 0.1.0"
 
     @contextmanager
     def writing(self, wait: bool = False) -> Iterator[Self]:
@@ -143,7 +143,7 @@ class ResultsFolder:
     def clear_draft(self) -> None:
         shutil.rmtree(self.draft, ignore_errors=True)
         self.draft.mkdir()
-        self._drafted = {}
+        self._drafted: dict[str, str] = {}
 
     def credit(self, maker: str) -> None:
         """Name the maker of the files that are new in the draft."""
@@ -163,51 +163,47 @@ class ResultsFolder:
             self.check([RECORD])
         self.credit(maker)
         # Rules that were read from the folder stay as they are, comments and all.
-        places = {name: self._place(name) for name in self._drafted if not self.is_input(name)}
-        removed = [name for name in stale if not self._is_protected(name)]
+        places = {name: self._place(name) for name in filterfalse(self._is_input, self._drafted)}
+        removed = list(filterfalse(self._why_kept, stale))
         files = {name: self.files[name] for name in self.files.keys() - {*removed, RECORD}}
         for name, place in places.items():
             files[place] = self._drafted[name], sha256(self.draft / name)
         record: dict[str, Any] = dict(sorted(files.items()))
-        record_place = _HASHES_ALONE
         if runs:
             record = {"format": _FORMAT, "notebooks": dict(sorted(runs.items())), "files": record}
-            record_place = RECORD
         text = json.dumps(record, indent=1, ensure_ascii=False)
         (self.draft / RECORD).write_text(text + "\n", encoding="utf-8")
+
         # The old record leaves last and the new one comes first. So even a kill between two moves
         # leaves the results of one run only, with a record that knows them.
-        leaving = [*removed, *places.values(), _HASHES_ALONE, record_place]
-        self._exchange(leaving, {RECORD: record_place} | places)
+        arriving = {RECORD: RECORD if runs else _HASHES_ALONE} | places
+        aside = self.draft.with_name("replaced")
+        with ExitStack() as undo:
+            for name in *removed, *places.values(), _HASHES_ALONE, arriving[RECORD]:
+                _move(self.path / name, aside / name, undo)
+            for name, place in arriving.items():
+                _move(self.draft / name, self.path / place, undo)
+            undo.pop_all()
+        shutil.rmtree(aside, ignore_errors=True)
         return places
 
     def _place(self, name: str) -> str:
         """The place for a result: its own, or one beside a user's file of that name."""
-        place = Path(name)
-        while self._is_protected(place.as_posix()):
-            place = place.with_suffix(f".new{place.suffix}")
-        if place != Path(name):
+        place = name
+        while self._why_kept(place):
+            place = ".new".join(os.path.splitext(place))  # noqa: PTH122
+        if place != name:
             warnings.warn(f"Your {self.path / name} is kept; the new one is {place}.", stacklevel=2)
-        return place.as_posix()
-
-    def _exchange(self, leaving: list[str], arriving: dict[str, str]) -> None:
-        """Set some files aside, and move drafted ones to their places. A failure undoes it all."""
-        aside = self.draft.with_name("replaced")
-        moves = [(self.path / name, aside / name) for name in leaving]
-        moves += [(self.draft / name, self.path / place) for name, place in arriving.items()]
-        with ExitStack() as undo:
-            for source, target in moves:
-                if source.exists():
-                    _move(source, target)
-                    undo.callback(target.replace, source)
-            undo.pop_all()
-        shutil.rmtree(aside, ignore_errors=True)
+        return place
 
 
-def _move(source: Path, target: Path) -> None:
+def _move(source: Path, target: Path, undo: ExitStack) -> None:
+    """Move a file if it is there, and tell ``undo`` how to move it back."""
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        source.replace(target)
+        if source.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
+            undo.callback(target.replace, source)
     except OSError as error:
         raise Refusal(
             f"{source.name} cannot be replaced ({error.strerror}), so no result was. If another "

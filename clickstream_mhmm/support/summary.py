@@ -54,16 +54,23 @@ def to_latex(
     """A table, or all that a result shows, as LaTeX to input; also written to any ``path``.
 
     The ``caption`` stands before the titles of a result's tables, and the first has the ``label``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import clickstream_mhmm as cm
+    >>> table = pd.DataFrame({"share": [0.25, 0.75]}, ["blog", "shop"])
+    >>> "shop & 0.750" in cm.to_latex(table, "shares.tex", "Shares of the clicks", "tab:shares")
+    True
     """
+    if isinstance(result, pd.DataFrame | pd.Series):
+        result = Summary((), {"": pd.DataFrame(result)})
     if isinstance(result, Summarised):
         result = result._summary()
-    if isinstance(result, Summary):
-        tables = {f"{caption} {title}".strip(): table for title, table in result.tables.items()}
-        text = latex_tables(tables, label, "\n".join(result.lines))
-    elif isinstance(result, pd.DataFrame | pd.Series):
-        text = latex_tables({caption: pd.DataFrame(result)}, label)
-    else:
+    if not isinstance(result, Summary):
         raise TypeError(f"Expected a table or a result with tables; got {type(result).__name__}.")
+    tables = {f"{caption} {title}".strip(): table for title, table in result.tables.items()}
+    text = latex_tables(tables, label, result.lines)
     if path is not None:
         with replacing(path) as partial:
             partial.write_text(text, encoding="utf-8")

@@ -24,9 +24,13 @@ def environment(*packages: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"counted": counted, "duration": duration, "in_words": in_words}
-    templates.filters["plain"] = lambda label: Markup(plain(label))
-    templates.filters["number"] = lambda value, form="z,.0f": format(value, form)
+    templates.filters.update(
+        counted=counted,
+        duration=duration,
+        in_words=in_words,
+        number=lambda value, form="z,.0f": format(value, form),
+        plain=lambda label: Markup(plain(label)),
+    )
     return templates
 
 

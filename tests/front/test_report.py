@@ -221,7 +221,7 @@ def test_a_model_of_leaving_sees_the_one_click_visits():
 
 
 def test_a_failed_section_costs_nothing_else(tmp_path, monkeypatch):
-    monkeypatch.setattr(charts.ShownAreas, "next_clicks", lambda *_: 1 / 0)
+    monkeypatch.setattr(charts, "next_clicks", lambda *_: 1 / 0)
     with pytest.warns(UserWarning, match="could not be completed"):
         analysed(TABLE).save(tmp_path)
     text = text_of((tmp_path / "report.html").read_text("utf-8"))
@@ -355,5 +355,6 @@ def test_no_types_are_made_of_like_visitors_or_of_too_few(tmp_path):
     assert "No types of visitor were found" in text_of(analysis.report)
     analysis.save(tmp_path)
     _, few = returning(lambda visitor, session: visitor % 2, n_visitors=20)
+    (tmp_path / "settings.json").unlink()
     few.save(tmp_path)
     assert "Types of visitor" not in few.report and not (tmp_path / "visitors.csv").exists()

@@ -89,7 +89,7 @@ def test_moved_shares_and_goal_rates_are_those_of_the_files(march, tmp_path):
     tables = pd.read_csv(march[1] / "sessions.csv"), scored.table
     rates = [table["sequence"].str.contains("cart").mean() for table in tables]
     assert scored.goal_rates.loc["All sessions", ["before", "now"]].tolist() == rates
-    assert scored.fit_check.still_fits
+    assert scored.verdict.startswith("The model still fits")
     assert re.fullmatch(r"The share of “.*” went from (75|25)\.0% to 50\.0%\.", scored.largest_move)
 
 
@@ -157,7 +157,6 @@ def test_the_workbench_reopens_a_report_and_saves_one_that_scores(march, tmp_pat
     restarted = Workbench(scale=0.02, cache_dir=tmp_path / "cache")
     restarted.folder.value = str(mine)
     restarted.open.click()
-    restarted.more.value = "drop=staff=ann-41"
     assert (restarted.family.value, restarted.size.value) == ("chain", "3")
     assert contents(mine) == written
     scored = cm.score(mine, data, drop="staff=ann-41")

@@ -1,5 +1,6 @@
 """A finished analysis: the data, the chosen fit, and the files that they are saved as."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,19 +27,32 @@ from ...weblog.recipe import AREAS_FILE, RECIPE_FILE, Recipe
 from ..outputs import Outputs
 from ..record import saving
 from ..tables import write_csv
+from .pages import attempted, render
 from .people import types_of, visitors_table
-from .report import report_page
-from .settings import SETTINGS, Settings
+from .settings import (
+    SETTINGS,
+    Settings,
+    beginnings,
+    check_folder,
+    clicks_of,
+    findings,
+    mark,
+    n_lines,
+    period,
+)
 
 MIN_SESSIONS = 50
 
 
-def sessions_to_fit(data: Loaded, min_clicks: int = MIN_CLICKS, exits: bool = False) -> Sequences:
+def sessions_to_fit(
+    data: Loaded, min_clicks: int = MIN_CLICKS, exits: bool = False, max_clicks: int = 0
+) -> Sequences:
     """The sessions that shape the profiles. Data in which any profiles would be noise is refused.
 
     A model of leaving must see the short sessions too, or it would learn that nobody leaves early.
+    Sessions of over ``max_clicks`` clicks are left out, unless that is 0.
     """
-    sessions = data.sessions.with_length(check_whole("min_clicks", min_clicks))
+    sessions = data.sessions.with_length(check_whole("min_clicks", min_clicks), max_clicks)
     if (n := sessions.weights[sessions.lengths > 1].sum()) < MIN_SESSIONS:
         raise ValueError(
             f"Too little data: {data.source} has {n:,.0f} sessions of {max(2, min_clicks)} clicks "
@@ -53,7 +67,7 @@ def sessions_to_fit(data: Loaded, min_clicks: int = MIN_CLICKS, exits: bool = Fa
             Option("page"),
             ").",
         )
-    return data.sessions if exits else sessions
+    return data.sessions.with_length(1, max_clicks) if exits else sessions
 
 
 def fit_to_show(choice: Selection) -> Fit:
@@ -66,14 +80,27 @@ def fit_to_show(choice: Selection) -> Fit:
 
 def placed_table(data: Loaded, placement: Placement) -> pd.DataFrame:
     """What ``sessions.csv`` holds: every session, with its group and each cluster's probability."""
-    return data.table.assign(**{name: column.array for name, column in placement.table.items()})
+    return data.table.assign(**placement.table)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis:
-    """Every session of ``data`` under ``fit``, which came from ``choice`` or was picked by hand.
+    """Every session of ``data`` under ``fit``, which ``choice`` chose or was picked by hand.
 
     Sessions of fewer than ``min_clicks`` clicks are a group of their own. ``goal`` is an area.
+    ``max_clicks`` is the limit under which the sessions were fitted, which Open restores.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import clickstream_mhmm as cm
+    >>> from clickstream_mhmm.notebook import Analysis, sessions_to_fit
+    >>> paths = ["shop > cart > shop"] * 60 + ["blog > news > blog"] * 30 + ["blog"] * 10
+    >>> data = cm.load_sessions(pd.DataFrame({"sequence": paths}))
+    >>> analysis = Analysis(data, cm.fit_mhmm(sessions_to_fit(data), (1, 1)), goal="cart")
+    >>> analysis.placement.sizes["share"].tolist()
+    [0.6, 0.3, 0.1]
+    >>> analysis.save("shop_report")
     """
 
     data: Loaded
@@ -82,6 +109,7 @@ class Analysis:
     goal: Symbol | None = None
     min_clicks: int = MIN_CLICKS
     seed: int = 0
+    max_clicks: int = 0
 
     @cached_property
     def _unnamed(self) -> Placement:
@@ -105,10 +133,22 @@ class Analysis:
         """The model with the profiles' names."""
         return self.fit.model.renamed(clusters=self.placement.names)
 
+    @cached_property
+    def chosen_by(self) -> Selection | None:
+        """The ``choice``, unless the fit was picked from it by hand."""
+        choice = self.choice
+        return (
+            choice
+            if choice and self.fit.key in (choice.best.key, fit_to_show(choice).key)
+            else None
+        )
+
     @property
     def are_segments(self) -> bool:
         """Whether the fit divides visitors who, by the choice, are one population."""
-        return self.fit.model.n_clusters > 1 and bool(self.choice and not self.choice.has_groups)
+        return self.fit.model.n_clusters > 1 and bool(
+            self.chosen_by and not self.chosen_by.has_groups
+        )
 
     @property
     def noun(self) -> str:
@@ -133,7 +173,7 @@ class Analysis:
     @cached_property
     def types(self) -> VisitorTypes | None:
         """The types of visitor, where enough visitors return."""
-        return types_of(self.fit, self.seed)
+        return attempted("Types of visitor", lambda: types_of(self.fit, self.seed))[0]
 
     @cached_property
     def area_map(self) -> AreaMap | None:
@@ -143,18 +183,20 @@ class Analysis:
     @property
     def areas(self) -> pd.DataFrame:
         """Each area with its ``page views`` and any rules, the commonest first."""
-        counts = self.data.sessions.symbol_counts().to_frame("page views")
-        table = self.area_map.table if self.area_map else counts
-        table = table.drop(columns="share", errors="ignore").rename_axis("area")
+        counts = self.data.sessions.symbol_counts().to_frame("page views").rename_axis("area")
+        table = self.area_map.table.drop(columns="share") if self.area_map else counts
         return table.sort_values("page views", ascending=False, kind="stable")
 
     @cached_property
     def report(self) -> str:
         """The report as one page of HTML. A section that fails says so, and the others stand."""
-        return report_page(self)
+        return render("report.html", analysis=self)
 
     def save(self, folder: str | Path | Outputs) -> None:
-        """Write the folder that ``analyze`` writes. No file of the user's is replaced."""
+        """Write the folder that ``analyze`` writes.
+
+        It replaces no file of the user's, and no analysis of other data.
+        """
         if isinstance(folder, Outputs):
             with folder.saving() as draft:
                 self._write(draft)
@@ -163,31 +205,51 @@ class Analysis:
                 self._write(out.draft)
 
     def _write(self, draft: Path) -> None:
+        recipe = self.data.recipe
+        file = outside_draft(draft / RECIPE_FILE)
+        check_folder(file.parent, self.data)
         write_csv(placed_table(self.data, self.placement), draft / "sessions.csv")
         if self.types:
             write_csv(visitors_table(self.types), draft / "visitors.csv")
         self.fit.model.save(draft / "model.json")  # so that its predict gives the column cluster
-        criterion = self.choice.criterion if self.choice else DEFAULT_CRITERION
-        settings = Settings.of(self.data, self.fit, self.placement, self.goal, criterion, self.seed)
-        settings._replace(firmness=self.firmness).save(draft / SETTINGS)
+        text = json.dumps(self._settings()._asdict(), indent=1, ensure_ascii=False, default=list)
+        (draft / SETTINGS).write_text(text + "\n", encoding="utf-8")
         (draft / "report.html").write_text(self.report, encoding="utf-8")
         if self.area_map:
             self.area_map.save(draft / AREAS_FILE)
         # A recipe that the user edited, and that was applied as it stands, needs no copy.
-        recipe = self.data.recipe
-        file = outside_draft(draft / RECIPE_FILE)
+        as_used = {name: getattr(recipe, name) for name in ("areas", "goal", "identifiers")}
         with suppress(ValueError, OSError):
-            as_used = {
-                "areas": recipe.areas,
-                "goal": recipe.goal,
-                "identifiers": recipe.identifiers,
-            }
             if (
-                ResultsFolder(file.parent).is_users(file.name)
+                ResultsFolder(file.parent).is_users(RECIPE_FILE)
                 and Recipe.read(file, **as_used) == recipe
             ):
                 return
         recipe.save(draft / RECIPE_FILE, AREAS_FILE)
+
+    def _settings(self) -> Settings:
+        data = self.data
+        longest = int(self.fit.sessions.lengths.max())
+        found = findings(self.placement, self.goal)
+        return Settings(
+            format=2,
+            logs=data.paths,
+            reading={"recipe": RECIPE_FILE, "areas": getattr(data.area_map, "rules", "path")},
+            goal=self.goal,
+            min_clicks=self.min_clicks,
+            max_clicks=self.max_clicks or (longest if longest < data.sessions.lengths.max() else 0),
+            criterion=self.choice.criterion if self.choice else DEFAULT_CRITERION,
+            seed=self.seed,
+            names=self.placement.names,
+            period=period(data),
+            clicks=clicks_of(data),
+            n_fitted=self.fit.sessions.n_observed,
+            findings={name: rates.to_dict("index") for name, rates in found.items()},
+            firmness=self.firmness,
+            identifiers=data.recipe.identifiers,
+            marks=list(map(mark, beginnings(data))),
+            n_lines=n_lines(data),
+        )
 
     def _repr_html_(self) -> str:
         return part("framed", self.report)

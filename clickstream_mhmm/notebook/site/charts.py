@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from ...explore.transitions import lag_matrices
 from ...models.placement import Placement
 from ...models.profiles.contrasts import area_name
 from ...plots.paths import index_image
-from ...plots.style import commonest_colours, is_among_largest, wrapped
+from ...plots.style import commonest_colours, is_among_largest
 from ...sequences import MISSING, Sequences
 from ..markup import data_url
 
@@ -62,61 +62,45 @@ def _calendar_order(month: object) -> tuple[int, str]:
 
 
 def share_over_time(period: pd.Series, weights: np.ndarray, is_own: np.ndarray) -> pd.DataFrame:
-    """Each period's ``sessions``, the ``share`` that is a group's own, and its bar's ``height``."""
+    """Each period's ``sessions``, and the ``share`` that is a group's own."""
     totals = pd.DataFrame({"sessions": weights, "own": weights * is_own})
     totals = totals.groupby(period.array, observed=False).sum()
-    share = totals["own"] / totals["sessions"]
-    return totals.assign(share=share, height=(share / share.max()).fillna(0))
+    return totals.assign(share=totals.own / totals.sessions)
 
 
-def clicks_by_group(placed: Placement) -> pd.DataFrame:
-    """(groups, areas) the weighted clicks of each group that has sessions, the largest first."""
-    sessions = placed.sessions
-    rows = {
-        placed.groups[k]: sessions[placed.group == k].symbol_counts() for k in placed.largest_first
-    }
-    return pd.DataFrame(rows).T
+def by_group(sessions: Sequences, placed: Placement) -> dict[str, Sequences]:
+    """The sessions of each group that has any, the largest first."""
+    return {placed.groups[k]: sessions[placed.group == k] for k in placed.largest_first}
 
 
-class ShownAreas(NamedTuple):
-    """The areas in the one order and colouring that all of a report's pictures keep.
+def area_shares(groups: dict[str, Sequences]) -> pd.DataFrame:
+    """(groups, areas) the shares of each group's weighted clicks."""
+    return _row_shares(pd.DataFrame({name: own.symbol_counts() for name, own in groups.items()}).T)
 
-    ``names`` has every area with clicks, the commonest first. Those without ``colours`` come last
-    and share a name, such as "5 others".
+
+def next_clicks(sessions: Sequences) -> pd.DataFrame:
+    """Where the next click goes from each area. One that nobody leaves has NaN."""
+    return _row_shares(lag_matrices(sessions, 1, counts=True)[1])
+
+
+def _row_shares(counts: pd.DataFrame) -> pd.DataFrame:
+    return counts.div(counts.sum(axis=1), axis=0)
+
+
+def in_shown_areas(placed: Placement) -> tuple[Sequences, dict[str, str], int]:
+    """The sessions in the areas that all of a report's pictures have, the commonest first.
+
+    Those with the largest share of any one group's clicks are shown, and the rest share the last
+    name, such as "5 others". Also returns the colours by name, and how many areas were pooled.
     """
-
-    names: pd.Series
-    colours: dict[Any, str]
-
-    @classmethod
-    def of(cls, clicks: pd.DataFrame) -> Self:
-        """Choose the areas with the largest share of any one group, from ``clicks_by_group``."""
-        totals = clicks.sum().sort_values(ascending=False, kind="stable")
-        totals = totals[totals > 0]
-        peaks = (clicks.T / clicks.sum(axis=1)).max(axis=1).loc[totals.index]
-        is_shown = is_among_largest(peaks, _MOST_AREAS)
-        names = (
-            totals.index.to_series().map(area_name).where(is_shown, f"{(~is_shown).sum()} others")
-        )
-        order = is_shown.sort_values(ascending=False, kind="stable").index
-        return cls(names.loc[order], commonest_colours(clicks.sum() * is_shown))
-
-    def recoded(self, sessions: Sequences) -> Sequences:
-        """The sessions with the areas' names as their symbols."""
-        codes, names = pd.factorize(self.names.reindex(sessions.symbols))
-        return replace(
-            sessions, codes=np.append(codes, MISSING)[sessions.codes], symbols=tuple(names)
-        )
-
-    def pooled(self, by_area: pd.DataFrame) -> pd.DataFrame:
-        """A table with a row for each area, with the rows of those that share a name summed."""
-        return by_area.loc[self.names.index].groupby(self.names, sort=False).sum()
-
-    def shares(self, counts: pd.DataFrame) -> pd.DataFrame:
-        """Each row's shares of the areas in its columns, or NaN if it has no count."""
-        pooled = self.pooled(counts.T)
-        return (pooled / pooled.sum()).T.rename(columns=wrapped(pooled.index, lines=1))
-
-    def next_clicks(self, sessions: Sequences) -> pd.DataFrame:
-        """Where the next click goes from each area. One that nobody leaves has NaN."""
-        return self.shares(self.pooled(lag_matrices(sessions, 1, counts=True)[1]))
+    sessions = placed.sessions
+    clicks = sessions.symbol_counts()
+    order = clicks[clicks > 0].sort_values(ascending=False, kind="stable").index
+    is_shown = is_among_largest(area_shares(by_group(sessions, placed)).max()[order], _MOST_AREAS)
+    n_pooled = (~is_shown).sum()
+    names = order.to_series().map(area_name).where(is_shown, f"{n_pooled} others")
+    symbols = pd.concat([names[is_shown], names]).unique()
+    codes = pd.Index(symbols).get_indexer(names.reindex(sessions.symbols))
+    codes = np.append(codes, MISSING)[sessions.codes]
+    colours = {names[area]: one for area, one in commonest_colours(clicks * is_shown).items()}
+    return replace(sessions, codes=codes, symbols=symbols), colours, n_pooled

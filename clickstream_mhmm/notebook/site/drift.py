@@ -1,7 +1,6 @@
 """A saved model on later sessions: what it never saw, and whether it still fits."""
 
 import warnings
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,22 +11,35 @@ from ...models.mixture.model import Mixture
 from ...models.refitting import Refits
 from ...models.training import Size, TrainingSet
 from ...sequences import MISSING, Channel, Sequences, Symbol
+from ...support.words import counted, listed
+from ...weblog.areas import OTHER
 
 
-def in_known_labels(model: Mixture, sessions: Sequences, pool: str) -> Sequences:
-    """A new page or label becomes ``pool`` where the model has that, and else is not observed."""
+def in_known_labels(model: Mixture, sessions: Sequences) -> tuple[Sequences, list[str]]:
+    """The sessions in the model's labels, and a note on each kind of label that it lacks.
 
-    def known(codes: Any, labels: Iterable[Symbol], symbols: tuple[Symbol, ...]) -> Channel:
+    A new page or label becomes ``OTHER`` where the model has that, and else is not observed.
+    """
+    notes = []
+
+    def known(kind: str, own: Sequences, symbols: tuple[Symbol, ...]) -> Channel:
         position = {str(symbol): code for code, symbol in enumerate(symbols)}
-        new = [position.get(str(label), position.get(pool, MISSING)) for label in labels]
-        return Channel(np.array([*new, MISSING], np.int32)[codes], symbols)
+        clicks = own.symbol_counts().rename(str)
+        if len(new := clicks[clicks > 0].drop(position, errors="ignore").sort_values()[::-1]):
+            notes.append(
+                f"{counted(new.sum(), 'click')} ({new.sum() / clicks.sum():.1%}) had {kind} that "
+                f"the model does not know: {listed(new.index, 5)}. It takes them as "
+                f"{OTHER if OTHER in position else 'not observed'}."
+            )
+        codes = [position.get(label, position.get(OTHER, MISSING)) for label in clicks.index]
+        return Channel(np.array([*codes, MISSING])[own.codes], symbols)
 
-    channels = {}
-    for name, symbols in model.channel_symbols.items():
-        channel = sessions.channel(name)
-        channels[name] = known(channel.codes, channel.symbols, symbols)
-    codes, symbols = known(sessions.codes, sessions.symbols, model.symbols)
-    return replace(sessions, codes=codes, symbols=symbols, channels=channels)
+    codes, symbols = known("pages", sessions, model.symbols)
+    channels = {
+        name: known(f"labels of {name}", sessions.channel(name), labels)
+        for name, labels in model.channel_symbols.items()
+    }
+    return replace(sessions, codes=codes, symbols=symbols, channels=channels), notes
 
 
 def softened(model: Mixture, share: float) -> Mixture:
@@ -55,14 +67,6 @@ class FitCheck(NamedTuple):
     plain: float
     allowance: float
 
-    @property
-    def has_drifted(self) -> bool:
-        return self.fresh - self.saved > self.allowance
-
-    @property
-    def still_fits(self) -> bool:
-        return not self.has_drifted or self.saved > self.plain
-
 
 def check_fit(model: Mixture, sessions: Sequences, n_fitted: float, seed: int = 0) -> FitCheck:
     """Judge a model that was fitted to ``n_fitted`` clicks on sessions in its own labels."""
@@ -78,8 +82,6 @@ def check_fit(model: Mixture, sessions: Sequences, n_fitted: float, seed: int = 
     plain = replace(family, hidden=not has_profiles, back=family.back and has_profiles)
     scores = refits.held_out([Size(family, model.structure), Size(plain)])
     # With nothing changed, its errors of estimation cost a model df / 2N on each click (Akaike).
-    allowance = training.degrees_of_freedom(model.structure) / (2 * n_fitted) + VERY_STRONG / (
-        2 * n
-    )
+    allowance = (training.degrees_of_freedom(model.structure) / n_fitted + VERY_STRONG / n) / 2
     fresh, alike = (refits.gain(own).mean for own in scores)
     return FitCheck(saved / n, fresh, alike, allowance)

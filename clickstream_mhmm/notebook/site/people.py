@@ -1,6 +1,5 @@
 """What a report says of people and not of sessions: types of visitor, and known groups."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,15 +21,10 @@ _LEVEL = 0.05  # the chance of any false finding, over all covariates
 def types_of(fit: Fit, seed: int) -> VisitorTypes | None:
     """The types of visitor, if there are several profiles and enough visitors return."""
     visitors = fit.sessions.visitors
-    if fit.model.n_clusters == 1 or visitors is None:
+    n_returning = 0 if visitors is None else (np.bincount(visitors) > 1).sum()
+    if fit.model.n_clusters == 1 or n_returning < LEAST_RETURNING:
         return None
-    if (np.bincount(visitors) > 1).sum() < LEAST_RETURNING:
-        return None
-    try:
-        return visitor_types(fit, random_state=seed)
-    except Exception as error:  # whatever the cause, it must not cost a finished fit
-        warnings.warn(f"Types of visitor could not be found: {error}", stacklevel=1)
-        return None
+    return visitor_types(fit, random_state=seed)
 
 
 def mixes(types: VisitorTypes) -> pd.DataFrame:
@@ -62,11 +56,10 @@ def known_groups(sessions: Sequences, covariates: list[str], seed: int) -> Itera
         except ValueError as error:  # such as for want of two groups of five visitors
             yield {"name": name, "refusal": error}
             continue
-        clear = found.differences[found.differences["p_value"] < level]
         yield {
             "name": name,
             "test": found,
             "differ": found.p_value < level,
-            "clearest": clear.head(5).to_dict("records"),
+            "clearest": found.differences[found.differences.p_value < level].head(5),
             "is_sample": tested is not sessions,
         }

@@ -1,29 +1,33 @@
 """settings.json: what an analysis was asked and what it found, for ``score`` and for Open."""
 
 import glob
+import hashlib
 import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
-from ...models.fit.results import Fit
 from ...models.placement import Placement
 from ...sequences import Symbol
-from ...support.results_folder import ResultsFolder
+from ...support.finding import find_files
+from ...support.results_folder import ResultsFolder, outside_draft
+from ...weblog.files import text_blocks
 from ...weblog.loading import Loaded
 from ...weblog.recipe import RECIPE_FILE, Recipe
 from .charts import days
 
 SETTINGS = "settings.json"
+_BEGINNING = 1 << 20  # bytes by which a file is known
 
 
 def findings(placement: Placement, goal: Symbol | None) -> dict[str, pd.DataFrame]:
     """The rates that a later month is compared on, each with its interval."""
-    group = placement.group
-    shares = {name: placement.rate(group == k) for k, name in enumerate(placement.groups)}
+    shares = {name: placement.rate(placement.group == k) for k, name in enumerate(placement.groups)}
     tables = {"shares": pd.DataFrame(shares).T}
-    return tables | ({} if goal is None else {"goal": placement.goal_rates(goal)})
+    return tables if goal is None else tables | {"goal": placement.goal_rates(goal)}
 
 
 def clicks_of(data: Loaded) -> dict[str, float]:
@@ -36,12 +40,44 @@ def period(data: Loaded) -> str:
     return f"{data.source} ({dates})" if dates else data.source
 
 
+def beginnings(data: Loaded) -> Iterator[str]:
+    """How each file begins, which stays the same as it grows, is renamed or is compressed."""
+    with suppress(OSError, ValueError):  # data in memory, or logs that were rotated away
+        for file in find_files(data.paths):
+            yield next(text_blocks(file, _BEGINNING), "")
+
+
+def mark(text: str) -> list[Any]:
+    return [len(text), hashlib.sha256(text.encode()).hexdigest()]
+
+
+def n_lines(data: Loaded) -> int:
+    """The input's length, which no option changes."""
+    return 0 if data.funnel is None else int(data.funnel["left"].max())
+
+
+def check_folder(folder: str | Path, data: Loaded) -> None:
+    """Refuse to save an analysis of ``data`` where it would replace one of other data."""
+    folder = outside_draft(folder).expanduser()
+    try:
+        saved = Settings.read(folder)
+    except ValueError:
+        return
+    if not saved.is_of(data):
+        raise ValueError(
+            f"{folder} holds another analysis, of other data: {saved.period}. Name another "
+            f"folder or, to replace that analysis, delete its {SETTINGS}."
+        )
+
+
 class Settings(NamedTuple):
     """``reading`` names the recipe, and holds the rules that the model's ``areas`` came from.
 
-    In format 1 there was no recipe, and it held the options that were given.
+    In format 1 there was no recipe, and it held the options that were given. ``marks`` has the
+    length and the hash of each input file's beginning.
     """
 
+    format: int
     logs: list[str]
     reading: dict[str, Any]
     goal: Symbol | None
@@ -49,72 +85,49 @@ class Settings(NamedTuple):
     max_clicks: int
     criterion: str
     seed: int
-    names: list[str]
+    names: Sequence[str]
     period: str
     clicks: dict[str, float]
     n_fitted: float
     findings: dict[str, dict[str, dict[str, float]]]
     firmness: str = ""
-
-    @classmethod
-    def of(
-        cls,
-        data: Loaded,
-        fit: Fit,
-        placed: Placement,
-        goal: Symbol | None,
-        criterion: str,
-        seed: int,
-    ) -> Self:
-        rules = data.area_map.rules if data.area_map else "path"
-        longest = fit.sessions.lengths.max()
-        return cls(
-            logs=data.paths,
-            reading={"recipe": RECIPE_FILE, "areas": rules},
-            goal=goal,
-            min_clicks=placed.min_clicks,
-            max_clicks=int(longest) if longest < data.sessions.lengths.max() else 0,
-            criterion=criterion,
-            seed=seed,
-            names=list(placed.names),
-            period=period(data),
-            clicks=clicks_of(data),
-            n_fitted=fit.sessions.n_observed,
-            findings={name: one.to_dict("index") for name, one in findings(placed, goal).items()},
-        )
-
-    def save(self, path: Path) -> None:
-        content = {"format": 2} | self._asdict()
-        text = json.dumps(content, indent=1, ensure_ascii=False, default=list)
-        path.write_text(text + "\n", encoding="utf-8")
+    identifiers: bool = False
+    marks: Any = ()
+    n_lines: int = 0
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        try:
-            content = json.loads((folder / SETTINGS).read_bytes())
-            if content.pop("format") in (1, 2):
-                return cls(**content)
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-            pass
+        with suppress(FileNotFoundError, NotADirectoryError, ValueError, TypeError):
+            if (saved := cls(**json.loads((folder / SETTINGS).read_bytes()))).format in (1, 2):
+                return saved
         raise ValueError(
             f"{folder} holds no saved analysis: it has no {SETTINGS} of this version. Name a "
             "folder that analyze wrote. One from release 0.1.0 needs analyze once more."
         )
 
-    def log_paths(self, folder: Path) -> list[str]:
+    def is_of(self, data: Loaded) -> bool:
+        """Whether the data is that of the analysis, or has grown from it.
+
+        Data in memory is known by its clicks, and that of a folder without marks by its name.
+        """
+        if not self.marks:
+            is_alike = bool(data.paths) or self.clicks == clicks_of(data)
+            return is_alike and f"{self.period} (".startswith(f"{data.source} (")
+        texts = beginnings(data)  # gone through once, as the files keep their order
+        are_there = (any(mark(text[: one[0]]) == one for text in texts) for one in self.marks)
+        return n_lines(data) >= self.n_lines and all(are_there)
+
+    def log_paths(self, folder: Path) -> Iterator[str]:
         """Where the input is now. It was saved as typed, most likely in a folder above this one."""
-
-        def found(path: str) -> str:
+        for path in self.logs:
             starts = (start for start in folder.parents if glob.glob(path, root_dir=start))  # noqa: PTH207
-            return str(next(starts, Path()) / path)
-
-        return list(map(found, self.logs))
+            yield str(next(starts, Path()) / path)
 
     def recipe(self, folder: Path) -> Recipe:
         """The recipe that the analysis applied."""
-        reading = dict(self.reading)
-        if not reading.pop("recipe", None):
-            return Recipe().with_options(**reading)
+        if self.format == 1:
+            return Recipe().with_options(**self.reading)
         # Where options changed a recipe that the user had edited, the result went beside it.
         names = [name for name in ResultsFolder(folder).files if name.startswith("recipe.new.")]
-        return Recipe.read(folder / max(names, key=len, default=RECIPE_FILE), **reading)
+        file = folder / max(names, key=len, default=RECIPE_FILE)
+        return Recipe.read(file, areas=self.reading["areas"])

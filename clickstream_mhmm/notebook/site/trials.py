@@ -1,73 +1,74 @@
-"""The workbench's memory: every reading of the data, and the best fit of each model to it."""
+"""The workbench's memory: the best fit of each model that was tried on some sessions."""
 
+import hashlib
+import pickle
 import re
-import shlex
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
+
+import pandas as pd
 
 from ... import models
 from ...models import Fit, Selection
-from ...models.fit.growth import MAX_CLUSTERS
 from ...models.fit.results import Fits
 from ...models.fit.selection import GRID_TOL
-from ...models.mixture.checks import MAX_STATES
 from ...models.mixture.model import Mixture
-from ...models.refitting import Refits
 from ...sequences import Sequences
 from ...support.parallel import connect
-from ...support.words import listed
-from ...weblog.recipe import LOGS, TABLES, options_for
 
 _SAME_FIT = 0.01  # nats
 
 
-@dataclass
 class Trials:
-    """The fits to some sessions under some ``options``, by family and size."""
+    """The ``fits`` to some sessions under some options of ``select_model``.
 
-    sessions: Sequences
-    options: dict[str, Any]
-    seed: int
-    fits: Fits = field(default_factory=lambda: Fits({}))
-    refits: Refits | None = None
-    n_searches: int = 0
+    ``key`` is the same for any reading of the data that gives a model the same things to see.
+    ``seen`` has the keys of the fits that were on show, the latest first.
+    """
+
+    def __init__(self, sessions: Sequences, seed: int, **options: Any):
+        self.sessions = sessions
+        self.options: dict[str, Any] = options | {
+            "channels": list(sessions.channels),
+            "random_state": seed,
+        }
+        self.fits = Fits({})
+        self.searches: list[Selection] = []
+        self.seen: list[Any] = []
+        arrays = (
+            sessions.codes,
+            sessions.offsets,
+            sessions.weights,
+            sessions.stays,
+            sessions.visitors,
+        )
+        labels = f"{options}{sessions.symbols}{sessions.covariates[options['covariates']].to_csv()}"
+        self.key = hashlib.sha256(pickle.dumps([arrays, sessions.channels, labels])).digest()
 
     def _keep(self, fit: Fit) -> None:
-        kept = self.fits.setdefault(fit.key, fit)
-        if fit.log_likelihood - kept.log_likelihood >= (_SAME_FIT if kept.converged else 0):
+        if fit.log_likelihood > self.fits.setdefault(fit.key, fit).log_likelihood + _SAME_FIT:
             self.fits[fit.key] = fit
 
     def search(self, criterion: str, scheduler: str | None) -> None:
         """Over every family and size, from other random starts each time."""
-        options: dict[str, Any] = self.options | {"criterion": criterion}
         with connect(scheduler) as executor:
             found = models.select_model(
-                self.sessions,
-                random_state=self.seed + self.n_searches,
-                executor=executor,
-                **options,
+                self.sessions, criterion=criterion, executor=executor, **self.options
             )
         for fit in found.fits.values():
             self._keep(fit)
-        self.refits = found.refits
-        self.n_searches += 1
-
-    def choice(self, criterion: str) -> Selection:
-        return Selection(
-            self.fits, criterion, limits=(MAX_CLUSTERS, MAX_STATES), refits=self.refits
-        )
+        self.searches.append(replace(found, fits=self.fits))
+        self.options["random_state"] += 1
 
     def fit(self, family: str, text: str) -> Fit:
         """The fit of a size as it is typed, which has had the full search."""
         is_chain = "chain" in family
-        words = text.replace(",", " ").split()
-        if not words or not all(map(str.isdecimal, words)) or (is_chain and len(words) > 1):
+        if not re.fullmatch(r"\d+" if is_chain else r"\d[\d ,]*", text):
             raise ValueError("Size is a number of chains, or each hidden cluster's states.")
-        size: Any = int(words[0]) if is_chain else tuple(sorted(map(int, words)))
+        size: Any = int(text) if is_chain else tuple(sorted(map(int, re.findall(r"\d+", text))))
         if (family, size) not in self.fits:
             fit = models.fit_mmm if is_chain else models.fit_mhmm
-            back = "Back" in family
-            self._keep(fit(self.sessions, size, back=back, random_state=self.seed, **self.options))
+            self._keep(fit(self.sessions, size, back="Back" in family, **self.options))
         return self.fits[family, size]
 
     def resume(self, model: Mixture) -> None:
@@ -77,22 +78,11 @@ class Trials:
         # It had the full search before it was saved, and another would renumber its clusters.
         self._keep(replace(found, board=replace(found.board, is_final=True)))
 
+    def ranking(self, choice: Selection) -> pd.DataFrame:
+        """Every fit: those that were seen, and then the others in the order of the criterion."""
+        rows = [*map(list(self.fits).index, self.seen), *choice.table.index]
+        return choice.table.loc[list(dict.fromkeys(rows))]
+
 
 def size_text(model: Mixture) -> str:
     return " ".join(map(str, sorted(model.n_states))) if model.hidden else str(model.n_clusters)
-
-
-def parse_options(text: str) -> dict[str, Any]:
-    """``categorical=country drop="path=/a b/*"`` as arguments; a repeated name gives a list."""
-    known = sorted(
-        {"recipe", *options_for(LOGS, TABLES)} - {"areas", "links", "identifiers", "goal"}
-    )
-    values: dict[str, list[Any]] = {}
-    for word in shlex.split(text):
-        name, _, value = word.partition("=")
-        if name not in known or not value:
-            raise ValueError(f"Write {word!r} as NAME=VALUE, with one of {listed(known, 40)}.")
-        is_number = name in ("timeout", "max_duration") and re.fullmatch(r"[\d.]+|inf", value)
-        parsed = float(value) if is_number else {"True": True, "False": False}.get(value, value)
-        values.setdefault(name, []).append(parsed)
-    return {name: found if len(found) > 1 else found[0] for name, found in values.items()}

@@ -1,74 +1,114 @@
 """Controls for reanalysis in Jupyter: change the data or the model, and see the fit at once."""
 
-import io
 import shlex
 import warnings
-from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import ipywidgets as widgets
-from IPython import get_ipython
-from IPython.display import HTML, display
+from IPython.display import display
+from ipywidgets import (
+    HTML,
+    Box,
+    Button,
+    Checkbox,
+    Dropdown,
+    FloatText,
+    IntSlider,
+    IntText,
+    Output,
+    SelectMultiple,
+    Tab,
+    Text,
+    VBox,
+)
 
 from ... import plots
-from ...models import Fit, load_model
+from ...models import load_model
 from ...models.criteria import CRITERIA
 from ...models.fit.selection import DEFAULT_CRITERION
-from ...models.mixture.model import Mixture
-from ...models.placement import MIN_CLICKS
 from ...support.finding import find_files
 from ...support.notes import Option, worded
 from ...support.results_folder import ResultsFolder
 from ...weblog.areas import NO_MATCH
 from ...weblog.cautions import LARGE_STEP
-from ...weblog.loading import Loaded, load_sessions
-from ...weblog.recipe import AREAS_FILE, DEFAULT_TIMEOUT
-from ..data import load_data
-from ..markup import figure_html, table_html
+from ...weblog.loading import Loaded
+from ...weblog.recipe import AREAS_FILE
+from ..markup import figure_html
 from .analysis import Analysis, sessions_to_fit
+from .controls import COLUMNS, Controls
 from .pages import macros
 from .settings import Settings, clicks_of
-from .trials import Trials, parse_options, size_text
+from .trials import Trials, size_text
 
 FAMILIES = ["chain", "chain with Back", "hidden", "hidden with Back"]
 _VIEWS = macros("workbench.html")
-# The name of each column's control, and the argument of ``load_sessions`` that it gives.
-_COLUMNS = {f"{name}_column": name for name in ("page", "session", "user", "time", "order")}
-# The label of the control for each argument that has one.
-_LABELS = {name: f"{name.title()} column" for name in _COLUMNS.values()}
-_LABELS |= {"areas": "Area rules", "timeout": "Timeout (s)", "identifiers": "With my own ids"}
-_READING: dict[str, Any] = {
-    "areas": "",
-    "timeout": 600.0,
-    "more": "",
-    "recipe": None,
-} | dict.fromkeys(_COLUMNS, "")
-_PANELS = [
-    ["logs", "areas", "timeout", "min_clicks", "max_clicks", "goal"],
-    [*_COLUMNS, "more"],
-    ["family", "size", "criterion", "covariates", "stays", "exits"],
-]
 
-_FITTING = {"max_width": "98%"}  # a narrow window must not cut the controls off
-
-Values = dict[str, Any]
+# Each control's label, by panel. Those of _OF_THE_FILE say how to read one file.
+_OF_THE_DATA = {
+    "logs": "Logs or table",
+    "timeout": "Timeout (s)",
+    "min_clicks": "Fewest clicks",
+    "max_clicks": "Most (0: any)",
+    "goal": "Goal",
+    "identifiers": "With my own ids",
+}
+_OF_THE_FILE = {
+    "areas": "Area rules",
+    **{name: f"{role.title()} column" for name, role in COLUMNS.items()},
+    "more": "More options",
+}
+_OF_THE_MODEL = {
+    "family": "Family",
+    "size": "Size",
+    "criterion": "Criterion",
+    "covariates": "Covariates",
+    "stays": "Time on page",
+    "exits": "Leaving",
+}
+_LABELS = _OF_THE_DATA | _OF_THE_FILE | _OF_THE_MODEL
+_OF_READING = ["timeout", "identifiers", *_OF_THE_FILE]
+_HINTS = {"logs": "the stand-in", "more": "categorical=country", "size": "3, or states: 3 2 4"}
+_CHOICES = {"goal": [""], "family": FAMILIES, "criterion": [DEFAULT_CRITERION, *CRITERIA]}
+_KINDS = {int: IntText, float: FloatText, bool: Checkbox, tuple: SelectMultiple}
+_TABS = "States", "Profiles", "One session", "Models tried", "Cleaning", "Recipe"
 
 
 class Workbench:
     """The controls and their views. ``site``, ``fit`` and ``analysis`` hold what is on show.
 
-    Every fit is kept, so that going back is instant and the criterion can rank all that were tried.
     ``logs`` may be several paths, parted by ``;``. ``scale`` and ``cache_dir`` are the stand-in's.
+
+    The state is the record ``controls``. An action makes a new one, which takes its place only
+    when all its work has succeeded. Every fit is kept, so going back needs no new search.
+
+    Examples
+    --------
+    In Jupyter, ``bench`` shows the controls. Code can set them too.
+
+    >>> import pandas as pd
+    >>> from clickstream_mhmm.notebook import Workbench
+    >>> visits = pd.DataFrame({"sequence": ["home > shop > cart", "home > blog > blog"] * 30})
+    >>> visits.to_csv("visits.csv", index=False)
+    >>> bench = Workbench("visits.csv")
+    >>> bench.family.value = "chain"
+    >>> bench.size.value = "2"
+    >>> bench.fit.key
+    ('chain', 2)
     """
 
-    site: Loaded
-    fit: Fit | None = None
-    analysis: Analysis
-    tried: dict[tuple[str, Any], Fit]
+    # These are None only until some data has been fitted.
+    site: Any = None
+    fit: Any = None
+    analysis: Any = None
+    # One widget for each name in _LABELS, of which the code itself changes these:
+    goal: Dropdown
+    covariates: SelectMultiple
+    _waiting: Any = None  # the controls under which other data was refused
+    _mending: Sequence[str] = ()  # those of them that the user may change to have it read again
+    _is_working = False
 
     def __init__(
         self,
@@ -79,313 +119,214 @@ class Workbench:
         cache_dir: str | Path | None = None,
         scheduler: str | None = None,
     ):
-        notice = get_ipython() and display(HTML(_VIEWS.compiling()), display_id=True)
-        self._standin: Values = {"scale": scale, "seed": seed, "cache_dir": cache_dir}
+        self._load = partial(Controls.load, scale=scale, seed=seed, cache_dir=cache_dir)
         self._seed = seed
         self._scheduler = scheduler
-        self._is_working = False
-        self._loaded: dict[str, Loaded] = {}
-        self._trials: dict[str, Trials] = {}
-        self._retry: tuple[str, Callable[[Values], str | None]] | None = None
-        self._own_folders: set[Path] = set()
-        self._make_controls()
-        self._applied = _READING | {n: getattr(self, n).value for panel in _PANELS for n in panel}
-        self._run(partial(self._change, {"logs": str(logs), "areas": str(areas)}))
-        if notice:
-            notice.update(HTML(""))
+        self._trials: dict[bytes, Trials] = {}
+        self.controls = Controls()
+        for name, label in _LABELS.items():
+            widget = _widget_for(name, getattr(self.controls, name))
+            widget.description = label
+            widget.observe(partial(self._act, self._change, name), "value")
+            setattr(self, name, widget)
+        self.folder = Text("report", description="Folder")
+        self.save = self._button("Save", self._save)
+        self.open = self._button("Open", self._open)
+        self.search = self._button("Search", self._search)
+        self.status = HTML()
+        self.progress = Output()
+        self.graphs = HTML()
+        self.profiles = HTML()
+        self.session = IntSlider(description="Session", max=0, continuous_update=False)
+        self.session.observe(self._show_session, "value")
+        self.posterior = HTML()
+        self.ranking = HTML()
+        self.cleaning = HTML()
+        self.recipe = HTML()
+        self._act(self._start, Controls(str(logs), str(areas)))
 
-    def _make_controls(self) -> None:
-        def control(kind: Any, description: str, **traits: Any) -> Any:
-            style = {"description_width": "8.5em"}
-            late = {"continuous_update": False} if hasattr(kind, "continuous_update") else {}
-            return kind(description=description, style=style, layout=_FITTING, **late, **traits)
-
-        text = partial(control, widgets.Text)
-        whole = partial(control, widgets.IntText)
-        self.logs = text("Logs or table", placeholder="the stand-in")
-        self.areas = text(_LABELS["areas"], placeholder="automatic")
-        self.timeout = control(
-            widgets.FloatText, _LABELS["timeout"], value=DEFAULT_TIMEOUT, step=60
-        )
-        self.min_clicks = whole("Fewest clicks", value=MIN_CLICKS)
-        self.max_clicks = whole("Most (0: any)")
-        self.goal = control(widgets.Dropdown, "Goal", options=[""])
-        for name, argument in _COLUMNS.items():
-            setattr(self, name, text(_LABELS[argument], placeholder="by its name"))
-        self.more = text("More options", placeholder="categorical=country")
-        self.family = control(widgets.Dropdown, "Family", options=FAMILIES)
-        self.size = text("Size", placeholder="3, or states: 3 2 4")
-        self.criterion = control(
-            widgets.Dropdown, "Criterion", options=[DEFAULT_CRITERION, *CRITERIA]
-        )
-        self.criterion.value = DEFAULT_CRITERION
-        self.covariates = control(widgets.SelectMultiple, "Covariates", rows=3)
-        self.stays = control(widgets.Checkbox, "Time on page")
-        self.exits = control(widgets.Checkbox, "Leaving")
-        self.folder = text("Folder", value="report")
-        self.identifiers = widgets.Checkbox(
-            description=_LABELS["identifiers"], indent=False, layout={"width": "12em"}
-        )
-        self.session = control(widgets.IntSlider, "Session", max=0)
-        self.status = widgets.HTML()
-        self.ranking = widgets.HTML()
-        self.profiles = widgets.HTML()
-        self.graphs = widgets.HTML()
-        self.posterior = widgets.HTML()
-        self.cleaning = widgets.HTML()
-        self.search = widgets.Button(description="Search")
-        self.save = widgets.Button(description="Save")
-        self.open = widgets.Button(description="Open")
-        for name in (name for panel in _PANELS for name in panel):
-            getattr(self, name).observe(partial(self._on_change, name), "value")
-        self.session.observe(partial(self._run, self._show_session), "value")
-        self.search.on_click(partial(self._run, partial(self._apply, {}, search=True)))
-        self.save.on_click(partial(self._run, self._save))
-        self.open.on_click(partial(self._run, self._open))
+    def _button(self, label: str, action: Callable[[Button], str]) -> Button:
+        button = Button(description=label)
+        button.on_click(partial(self._act, action))
+        return button
 
     def _ipython_display_(self) -> None:
-        panels = [
-            widgets.VBox([getattr(self, name) for name in panel], layout=_FITTING)
-            for panel in _PANELS
-        ]
-        buttons = [self.search, self.folder, self.save, self.open, self.identifiers]
-        views = {
-            "States": self.graphs,
-            "Profiles": self.profiles,
-            "One session": widgets.VBox([self.session, self.posterior]),
-            "Models tried": self.ranking,
-            "Cleaning": self.cleaning,
-        }
-        tabs = widgets.Tab(list(views.values()), titles=tuple(views))
-        tabs.add_class("jp-RenderedHTMLCommon")  # the notebook's own look for tables and pictures
-        rows = [widgets.Box(row, layout={"flex_flow": "row wrap"}) for row in (panels, buttons)]
-        display(widgets.VBox([*rows, self.status, tabs]))
+        panels = _OF_THE_DATA, _OF_THE_FILE, _OF_THE_MODEL
+        controls = Box([VBox([getattr(self, name) for name in panel]) for panel in panels])
+        buttons = Box([self.folder, self.save, self.open, self.search])
+        session = VBox([self.session, self.posterior])
+        views = [self.graphs, self.profiles, session, self.ranking, self.cleaning, self.recipe]
+        tabs = Tab(views, titles=_TABS).add_class("jp-RenderedHTMLCommon")  # the notebook's look
+        page = VBox([controls, buttons, self.status, self.progress, tabs])
+        display(page.add_class("clickstream-workbench"))
 
-    def _on_change(self, name: str, event: Any) -> None:
-        self._run(partial(self._change, {name: event.new}))
-
-    def _run(self, action: Callable[[], str | None], _event: Any = None) -> None:
+    def _act(self, action: Callable[..., str], *arguments: Any) -> None:
         """Say that work is under way, and then what is on show, or why nothing has changed."""
         if self._is_working:  # the change of a control was our own
             return
         self._is_working = True
         self.status.value = _VIEWS.working()
-        said: list[object] = []
-        try:
-            with redirect_stdout(_Progress(self.status)), warnings.catch_warnings(record=True) as w:
-                said = [action(), *(one.message for one in w)]
-        except KeyboardInterrupt:
-            said = ["Stopped, and nothing changed."]
-        except (ValueError, OSError) as error:
-            said = [f"Nothing changed: {_in_controls(error)}"]
-            said += [self._retry[0]] if self._retry else []
-        except Exception as error:
-            said = [f"That failed, and nothing changed. {type(error).__name__}: {error}"]
-            raise
-        finally:
-            self._set_controls()
-            shown = self.fit and self.analysis
-            words = [_in_controls(one) for one in said if one]
-            self.status.value = _VIEWS.status(words, shown, self._applied["criterion"])
-            self._is_working = False
+        self.progress.outputs = ()
+        said: list[object] = ["That failed, and nothing changed."]
+        # In Jupyter, this shows the progress bars, and the traceback of any fault in the code.
+        with self.progress, warnings.catch_warnings(record=True) as caught:
+            try:
+                said = [action(*arguments), *(one.message for one in caught)]
+            except KeyboardInterrupt:
+                said = ["Stopped, and nothing changed."]
+            except (ValueError, OSError) as error:
+                said = [f"Nothing changed: {_in_controls(error)}"]
+            finally:
+                for name in _LABELS:
+                    shown = self._waiting if name in self._mending else self.controls
+                    getattr(self, name).value = getattr(shown, name)
+                words = map(_in_controls, said)
+                self.status.value = _VIEWS.status(words, self.analysis, self._mending)
+                self._is_working = False
 
-    def _set_controls(self) -> None:
-        if self.fit:
-            self.goal.options = ["", *map(str, self.site.sessions.symbols)]
-            self.covariates.options = sorted({*self.site.covariates, *self._applied["covariates"]})
-        for name in (name for panel in _PANELS for name in panel):
-            getattr(self, name).value = self._applied[name]
-
-    def _change(self, change: Values) -> str | None:
-        """Data that is refused is remembered, since it may only need a column named."""
-        retry = self._retry
-        self._retry = None
-        if retry and change.keys() <= {*_READING, "min_clicks", "max_clicks"}:
-            return retry[1](change)
-        if "logs" not in change:
-            return self._apply(change)
-        if paths := _paths(change["logs"]):
-            find_files(paths)
-        # The last data's columns and rules stay if they suit, and else are cleared.
-        cleared = _READING | change
-        if self._applied | cleared != self._applied | change:
+    def _change(self, name: str, event: Any) -> str:
+        change = {name: event.new.strip() if isinstance(event.owner, Text) else event.new}
+        if name in self._mending:
+            return self._start(self._waiting._replace(**change))
+        if name in ("logs", "criterion"):
+            change["size"] = ""
+        if name == "family" and self.fit and ("hidden" in event.new) != self.fit.model.hidden:
+            n = self.fit.model.n_clusters
+            change["size"] = "2 " * n if "hidden" in event.new else str(n)
+        wanted = self.controls._replace(**change)
+        if name != "logs":
+            return self._show(wanted, None if name in _OF_READING else self.site)
+        # What was typed for the last data stays if it suits. What Open brought does not.
+        if wanted.paths:
+            find_files(wanted.paths)
             with suppress(ValueError):
-                return self._apply(change)
+                if not wanted.recipe:
+                    return self._show(wanted)
+        return self._start(Controls(wanted.logs, criterion=wanted.criterion))
+
+    def _start(self, wanted: Controls) -> str:
+        """Show other data. If it is refused, it waits, since it may only need a column named."""
         try:
-            return self._apply(cleared)
-        except ValueError:
-            advice = "Set a column or an option above, and that data is tried again with it."
-            self._retry = advice, lambda more: self._change(cleared | more)
+            return self._show(wanted)
+        except (ValueError, OSError) as error:
+            self._waiting = wanted
+            self._mending = [*_OF_THE_FILE] + ["logs"] * isinstance(error, FileNotFoundError)
             raise
 
-    def _apply(self, change: Values, search: bool = False, saved: Mixture | None = None) -> str:
-        """Do all the work first, and only then let it show. Returns what needs attention."""
-        values = self._applied | change
-        site, trials = self._trials_for(values)
-        if saved is not None:
-            trials.resume(saved)
-        if search or not trials.n_searches:
-            trials.search(values["criterion"], self._scheduler)
-        choice = trials.choice(values["criterion"])
-        if change.keys() == {"family"}:
-            values["size"] = _size_in(values["family"], self.fit or choice.best)
-        by_hand = values["size"] and not search and change.keys() <= {*_PANELS[2], "goal"}
-        if saved is not None or (by_hand and "criterion" not in change):
-            fit = trials.fit(values["family"], values["size"])
-        else:
-            fit = choice.best
-        goal = values["goal"] if values["goal"] in map(str, site.sessions.symbols) else ""
-        chosen = choice if fit is choice.best else None
-        analysis = Analysis(site, fit, chosen, goal or None, values["min_clicks"], self._seed)
-        columns = ["family", "n_states", "n_clusters", "log_likelihood", "df", *CRITERIA]
+    def _search(self, _button: Button) -> str:
+        return self._show(self.controls._replace(size=""), search=True)
+
+    def _show(self, wanted: Controls, site: Loaded | None = None, search: bool = False) -> str:
+        """Do all the work first, and only then let it show. Without a ``site``, read the input."""
+        self._mending = ()
+        site = site or self._load(wanted)
+        said = [note for note in site.notes if getattr(note, "kind", "") in (NO_MATCH, LARGE_STEP)]
+        clicks = clicks_of(site)
+        goal = wanted.goal if wanted.goal in clicks else ""
+        names = sorted({*wanted.covariates} & {*site.sessions.covariates})
+        sessions = sessions_to_fit(site, wanted.min_clicks, wanted.exits, wanted.max_clicks)
+        trials = Trials(
+            sessions, self._seed, covariates=names, stays=wanted.stays, exits=wanted.exits
+        )
+        trials = self._trials.setdefault(trials.key, trials)
+        if wanted.saved:
+            model, saved_clicks = wanted.saved
+            said.insert(0, "Opened.")
+            if saved_clicks == clicks:
+                trials.resume(model)
+            else:
+                said.insert(1, "The data or the rules have changed, so this is a new fit.")
+        if search or not trials.searches:
+            trials.search(wanted.criterion, self._scheduler)
+        choice = trials.searches[-1].by(wanted.criterion)
+        fit = trials.fit(wanted.family, wanted.size) if wanted.size else choice.best
+        analysis = Analysis(
+            site, fit, choice, goal or None, wanted.min_clicks, self._seed, wanted.max_clicks
+        )
+        trials.seen.insert(0, fit.key)
         views = {
             self.graphs: figure_html(plots.state_graphs(analysis.model), "States"),
             self.profiles: _VIEWS.profiles(analysis),
-            self.ranking: table_html(choice.table[columns].reset_index(drop=True), max_rows=15),
-            self.cleaning: _VIEWS.cleaning(
-                analysis, map(_in_controls, [*site.outsize, *site.notes])
-            ),
-            self.posterior: _posterior_html(analysis, self.session.value),
+            self.ranking: _VIEWS.ranking(choice, trials, CRITERIA),
+            self.cleaning: _VIEWS.cleaning(analysis, _as_control),
+            self.recipe: _VIEWS.recipe(analysis),
         }
-        values |= {"family": fit.model.family.name, "size": size_text(fit.model), "goal": goal}
-        self._applied = values
-        self.tried = trials.fits
+
+        self.controls = wanted._replace(
+            timeout=site.recipe.timeout,
+            goal=goal,
+            family=fit.key[0],
+            size=size_text(fit.model),
+            covariates=tuple(names),
+            saved=None,
+        )
         self.site = site
         self.fit = fit
         self.analysis = analysis
-        self.session.max = len(fit.sessions) - 1
+        self.tried = trials.fits
+        self.goal.options = ["", *clicks]
+        self.covariates.options = sorted({*site.covariates, *names})
         for view, content in views.items():
             view.value = content
-        return " ".join(
-            _in_controls(note)
-            for note in site.notes
-            if getattr(note, "kind", "") in (NO_MATCH, LARGE_STEP)
-        )
+        self.session.max = len(sessions) - 1
+        self._show_session()
+        return " ".join(map(_in_controls, said))
 
-    def _trials_for(self, values: Values) -> tuple[Loaded, Trials]:
-        """Covariates that the data lacks are taken out of ``values``."""
-        paths = _paths(values["logs"])
-        areas = values["areas"].strip() or None
-        reading = {argument: values[name].strip() for name, argument in _COLUMNS.items()}
-        reading = {n: v for n, v in reading.items() if v} | parse_options(values["more"])
-        if values["recipe"]:
-            reading.setdefault("recipe", values["recipe"])
-        timeout = reading.pop("timeout", values["timeout"])
-        files = find_files(paths) if paths else []
-        named = (Path(name) for name in (areas, reading.get("recipe")) if isinstance(name, str))
-        files += filter(Path.is_file, named)
-        key = repr([[(f, f.stat().st_mtime_ns) for f in files], areas, timeout, reading])
-        if key not in self._loaded:
-            options: Values = self._standin | {"timeout": timeout, "reading": reading}
-            self._loaded[key] = load_data(paths, areas, any_length=True, **options)
-        site = self._loaded[key]
-        values["covariates"] = tuple(
-            n for n in values["covariates"] if n in site.sessions.covariates
-        )
-        options = {name: values[name] for name in ("stays", "exits")}
-        options |= {
-            "covariates": sorted(values["covariates"]),
-            "channels": [*site.sessions.channels],
-        }
-        key += repr([options, values["min_clicks"], values["max_clicks"]])
-        if key not in self._trials:
-            shorter = replace(site, sessions=site.sessions.with_length(1, values["max_clicks"]))
-            sessions = sessions_to_fit(shorter, values["min_clicks"], values["exits"])
-            self._trials[key] = Trials(sessions, options, self._seed)
-        return site, self._trials[key]
+    def _show_session(self, _event: Any = None) -> None:
+        figure = plots.session_posterior(self.analysis.model, self.fit.sessions, self.session.value)
+        self.posterior.value = figure_html(figure, "The posterior of one session")
 
-    def _show_session(self) -> None:
-        self.posterior.value = _posterior_html(self.analysis, self.session.value)
+    @property
+    def _folder(self) -> Path:
+        return Path(self.folder.value.strip()).expanduser().resolve()
 
-    def _save(self) -> str:
-        folder = Path(self.folder.value.strip()).expanduser().resolve()
-        if not self.fit:
+    def _save(self, _button: Button) -> str:
+        if not self.analysis:
             raise ValueError("There is no fit to save.")
-        # After a restart the stand-in is on show, and one click must not cost the saved work.
-        if folder not in self._own_folders and (folder / "model.json").exists():
-            raise ValueError(f"{folder} holds another analysis. Open it, or name another folder.")
-        analysis = self.analysis
-        site = self.site
-        if self.identifiers.value and site.paths:
-            own = load_sessions(
-                site.paths, recipe=site.recipe, identifiers=True
-            ).sessions.covariates
-            table = site.sessions.covariates.set_axis(own.index)
-            table = table.assign(**own.filter(["client", "identity"]))
-            site = replace(site, sessions=site.sessions.with_covariates(table))
-        replace(analysis, data=site).save(folder)
-        self._own_folders.add(folder)
-        return f"Saved. The report is {folder / 'report.html'}"
+        self.analysis.save(self._folder)
+        return f"Saved. The report is {self._folder / 'report.html'}"
 
-    def _open(self, typed: Values | None = None) -> str:
-        folder = Path(self.folder.value.strip()).expanduser().resolve()
+    def _open(self, _button: Button) -> str:
+        folder = self._folder
         saved = Settings.read(folder)
         model = load_model(folder / "model.json")
         recipe = saved.recipe(folder)
-        rules = ResultsFolder(folder).own_rules(AREAS_FILE)
-        if recipe.areas != "path":
-            rules = str(folder / AREAS_FILE)
-        change: Values = _READING | {
-            "logs": "; ".join(saved.log_paths(folder)),
-            "recipe": recipe if saved.logs else None,
-            "areas": rules or "",
-            "timeout": recipe.timeout,
-            "goal": str(saved.goal or ""),
-        }
-        change |= {"min_clicks": saved.min_clicks, "max_clicks": saved.max_clicks}
-        change |= {"criterion": saved.criterion, "covariates": tuple(model.design.levels)}
-        change |= {"family": model.family.name, "size": size_text(model)}
-        change |= {"stays": bool(model.stays), "exits": bool(model.exits)}
-        for name, argument in _COLUMNS.items():
-            columns = getattr(recipe, argument)
-            change[name] = columns[0] if len(columns) == 1 else ""
-        change |= typed or {}
-        self._retry = "Mend that above, and Open goes on.", self._open
-        is_same = clicks_of(self._trials_for(self._applied | change)[0]) == saved.clicks
-        self._retry = None
-        self._apply(change, saved=model if is_same else None)
-        self._own_folders.add(folder)
-        return "Opened." if is_same else "The data or the rules have changed, so this is a new fit."
+        columns = {name: getattr(recipe, role) for name, role in COLUMNS.items()}
+        wanted = Controls(
+            logs="; ".join(saved.log_paths(folder)),
+            areas=ResultsFolder(folder).own_rules(AREAS_FILE) or "",
+            timeout=recipe.timeout,
+            identifiers=saved.identifiers,
+            **{name: names[0] for name, names in columns.items() if len(names) == 1},
+            min_clicks=saved.min_clicks,
+            max_clicks=saved.max_clicks,
+            goal=str(saved.goal) if saved.goal is not None else "",
+            criterion=saved.criterion,
+            family=model.family.name,
+            size=size_text(model),
+            covariates=tuple(model.design.levels),
+            stays=bool(model.stays),
+            exits=bool(model.exits),
+            recipe=recipe if saved.logs else None,
+            saved=(model, saved.clicks),
+        )
+        return self._start(wanted)
 
 
-class _Progress(io.StringIO):
-    """Shows the latest state of a progress bar in the status line."""
-
-    def __init__(self, status: widgets.HTML):
-        super().__init__()
-        self.status = status
-
-    def write(self, text: str) -> int:
-        if text.strip():
-            self.status.value = _VIEWS.working(text.strip())
-        return len(text)
-
-
-def _paths(text: str) -> list[str]:
-    return [path.strip() for path in text.split(";") if path.strip()]
-
-
-def _size_in(family: str, fit: Fit) -> str:
-    """The same number of clusters in another family."""
-    if ("hidden" in family) == fit.model.hidden:
-        return size_text(fit.model)
-    return str(fit.model.n_clusters) if fit.model.hidden else "2 " * fit.model.n_clusters
+def _widget_for(name: str, default: object) -> Any:
+    if name in _CHOICES:
+        return Dropdown(options=_CHOICES[name])
+    if isinstance(default, str):
+        return Text(placeholder=_HINTS.get(name, "see Recipe"), continuous_update=False)
+    return _KINDS[type(default)]()
 
 
 def _as_control(option: Option) -> str:
     """An option by the name of its control, or as it is typed under More options."""
     value = "" if option.value is None else shlex.quote(str(option.value))
-    if option.name not in _LABELS:
+    if not (label := _LABELS.get(option.name) or _LABELS.get(f"{option.name}_column")):
         return f"{option.name}={value} under “More options”"
-    label = f"“{_LABELS[option.name]}”"
-    return label if option.value in (None, True) else f"{option.value!r} under {label}"
+    return f"“{label}”" if option.value in (None, True) else f"{value} under “{label}”"
 
 
-def _in_controls(message: object) -> str:
-    return worded(message, _as_control)
-
-
-def _posterior_html(analysis: Analysis, position: int) -> str:
-    sessions = analysis.fit.sessions
-    figure = plots.session_posterior(analysis.model, sessions, min(position, len(sessions) - 1))
-    return figure_html(figure, "The posterior of one session")
+_in_controls = partial(worded, spell=_as_control)
