@@ -101,6 +101,19 @@ def first_name(own, others):
     return profiles_of(model, sessions, np.eye(2)[group], [], assigned=True)[0].name
 
 
+def test_a_channels_label_is_told_in_plain_words():
+    rows = [["look", "save"], ["look", "look"], ["look", "save"]]
+    sessions = Sequences.from_lists(
+        [["a", "a"]] * 3, weights=[5000, 5000, 1], channels={"action": rows}
+    )
+    shown = {"channels": {"action": [[[0.5, 0.5]]] * 2}, "channel_symbols": {"action": rows[0]}}
+    model = MHMM([[1.0]] * 2, [[[1.0]]] * 2, [[[1.0]]] * 2, symbols="a", **shown)
+    savers, others = profiles_of(model, sessions, np.eye(2)[[0, 1, 1]], [], assigned=True)
+    assert savers.name == "With the action “save”"
+    assert others.name == "Without the action “save”"
+    assert "under 0.1% have the action “save”" in others.sentence and "only" not in others.sentence
+
+
 def test_rare_pages_and_many_countries_give_no_findings_by_chance():
     rng = np.random.default_rng(0)
     country = {"country": rng.integers(40, size=5000).astype(str)}

@@ -14,7 +14,7 @@ from ...support.escaping import plain
 from ...support.folds import survey_scale
 from ...support.words import counted, duration, in_words
 from ..mixture.model import Mixture
-from .contrasts import Contrast, Habits, area_name, percent, tally
+from .contrasts import Contrast, Habits, area_name, percent, quantiles, tally
 
 _LEAD_INS = {"region": "from", "device": "on", "month": "in"}
 _PATH_STEPS = 4
@@ -145,7 +145,7 @@ def profiles_of(
     paths = common_paths(sessions, weights * (sessions.lengths > 1)[:, None])
     channels = {name: _click_shares(sessions.channel(name), weights) for name in model.channels}
     traits = visitor_traits(sessions, weights, covariates)
-    habits = Habits(sessions, weights, list(model.channels))
+    habits = Habits(sessions, weights, model.channels)
     profiles = []
     for k, weight in enumerate(weights.T):
         name, contrasts = _named(habits.apart(k))
@@ -156,18 +156,18 @@ def profiles_of(
                 cluster=k,
                 name=name or f"most often {area_name(areas[k].idxmax())}",
                 contrasts=contrasts,
-                share=weight.sum() / weights.sum(axis=0).sum(),
+                share=weight.sum() / habits.sizes.sum(),
                 mean_clicks=_mean(sessions.lengths, weight),
                 single=_mean(sessions.lengths == 1, weight),
                 certainty=_mean(posterior[:, k], placed[:, k]),
-                areas=areas[k].sort_values(ascending=False),
-                entries=entries[k].sort_values(ascending=False),
-                exits=exits[k].sort_values(ascending=False),
+                areas=areas[k],
+                entries=entries[k],
+                exits=exits[k],
                 paths=paths[k],
                 traits=traits[k] if traits else None,
                 back=None if model.back is None else model.back[k],
                 stays=stay_quartiles(sessions.stays, weight[sessions.session_of_click]),
-                channels={n: mix[k].sort_values(ascending=False) for n, mix in channels.items()},
+                channels={n: mix[k] for n, mix in channels.items()},
             )
         )
     names = model.names.clusters or _distinct_names(profiles, habits)
@@ -207,38 +207,37 @@ def _distinct_names(profiles: list[Profile], habits: Habits) -> list[str]:
     return names
 
 
-def _click_shares(sessions: Sequences, weights: Array) -> pd.DataFrame:
-    shape = len(sessions.symbols), len(sessions)
-    totals = tally(sessions.codes, sessions.session_of_click, shape) @ weights
-    return _shares_by_cluster(pd.Index(sessions.symbols, dtype=object), totals)
+def _click_shares(sessions: Sequences, weights: Array) -> list[pd.Series]:
+    return _shares(sessions.symbols, sessions.codes, sessions.session_of_click, weights)
 
 
-def shares_at(sessions: Sequences, clicks: NDArray[Any], weights: Array) -> pd.DataFrame:
+def shares_at(sessions: Sequences, clicks: NDArray[Any], weights: Array) -> list[pd.Series]:
     """The areas' shares of one click from each session, in each group of (n, groups) weights."""
-    labels = pd.Categorical.from_codes(sessions.codes[clicks], pd.Index(sessions.symbols))
-    return _shares_by_cluster(labels, weights)
+    return _shares(sessions.symbols, sessions.codes[clicks], np.arange(len(clicks)), weights)
 
 
 def stay_quartiles(stays: Array | None, weights: Array) -> pd.Series | None:
     """The weighted quartiles of the clicks' seconds on a page, or ``None`` if none is known."""
-    if stays is None or not (seen := np.isfinite(stays) & (weights > 0)).any():
-        return None
-    levels = [0.25, 0.5, 0.75]
-    seconds = np.quantile(stays[seen], levels, weights=weights[seen], method="inverted_cdf")
-    return pd.Series(seconds, levels, name="seconds")
+    return quantiles(stays, weights, [0.25, 0.5, 0.75])
 
 
-def covariate_shares(sessions: Sequences, name: str, weights: Array) -> pd.DataFrame:
-    """Each cluster's mix of a covariate's levels, or of its quartiles if it has many numbers."""
-    return _shares_by_cluster(sessions.levels(name), weights)
+def _level_shares(sessions: Sequences, name: str, weights: Array) -> list[pd.Series]:
+    """Each group's mix of a covariate's levels, or of its quartiles if it has many numbers."""
+    codes, levels = pd.factorize(sessions.levels(name), sort=True)
+    return _shares(levels, codes, np.arange(len(codes)), weights)
 
 
-def _shares_by_cluster(labels: Any, weights: NDArray[np.float64]) -> pd.DataFrame:
-    """The share of each label (rows) in each cluster and in ``"all"``, from (n, K) weights."""
-    totals = pd.DataFrame(weights).groupby(pd.Categorical(labels), observed=True).sum()
-    totals.index = totals.index.astype(object)
-    totals["all"] = totals.sum(axis=1)
-    return (totals / totals.sum()).fillna(0.0)
+def _shares(
+    labels: Any, codes: NDArray[Any], owner: NDArray[Any], weights: Array
+) -> list[pd.Series]:
+    """The labels' shares, the largest first, in each group of (sessions, groups) weights."""
+    totals = pd.DataFrame(
+        tally(labels, codes, owner, len(weights)) @ weights, pd.Index(labels, object)
+    )
+    return [
+        one.sort_values(ascending=False, kind="stable")
+        for _, one in (totals / totals.sum()).fillna(0).items()
+    ]
 
 
 def _mean(values: NDArray[Any], weights: NDArray[np.float64]) -> float:
@@ -248,46 +247,37 @@ def _mean(values: NDArray[Any], weights: NDArray[np.float64]) -> float:
 def common_paths(sessions: Sequences, weights: Array, from_end: bool = False) -> list[pd.Series]:
     """Each group's commonest routes, by their first or last few areas, with repeats merged."""
     seen = sessions.codes != MISSING
-    codes = sessions.codes[seen]
-    owner = sessions.session_of_click[seen]
-    is_new = (np.diff(codes, prepend=MISSING) != 0) | (np.diff(owner, prepend=-1) != 0)
-    codes = codes[is_new]
-    owner = owner[is_new]
-    place = np.arange(is_new.sum())
-    step = abs(place - np.searchsorted(owner, owner, "right" if from_end else "left")) - from_end
+    clicks = np.array([sessions.session_of_click[seen], sessions.codes[seen]])
+    owner, codes = clicks[:, np.diff(clicks, prepend=MISSING).any(axis=0)]
+    step = pd.Series(owner).groupby(owner).cumcount(ascending=not from_end).clip(upper=_PATH_STEPS)
     names = [*map(area_name, sessions.symbols), "…"]
-    steps = np.full((len(sessions), _PATH_STEPS + 1), MISSING)
-    steps[owner, np.minimum(step, _PATH_STEPS)] = np.where(
-        step < _PATH_STEPS, codes, len(names) - 1
-    )
-    route = pd.DataFrame(steps).groupby(list(range(_PATH_STEPS + 1))).ngroup().to_numpy()
-    example = np.unique(route, return_index=True)[1]
+    steps = np.full((_PATH_STEPS + 1, len(sessions)), MISSING)
+    steps[step, owner] = np.where(step < _PATH_STEPS, codes, len(sessions.symbols))
+    totals = pd.DataFrame(weights * (steps[:1].T != MISSING)).groupby(list(steps)).sum()
 
-    def words(number: int) -> str:
-        areas = [names[code] for code in steps[example[number]] if code != MISSING]
-        return " → ".join(areas[::-1] if from_end else areas) + (" only" if len(areas) == 1 else "")
+    def words(route: tuple[int, ...]) -> str:
+        areas = [names[code] for code in route if code != MISSING]
+        return " → ".join(areas[::-1] if from_end else areas) + " only" * (len(areas) == 1)
 
-    found = []
-    for weight in weights.T:
-        totals = pd.Series(np.bincount(route, weight * (steps[:, 0] != MISSING)))
-        shares = totals.nlargest(3) / totals.sum()
-        found.append(shares[shares >= 0.005].rename(words))
-    return found
+    tops = (one[one >= 0.005].nlargest(3) for _, one in (totals / totals.sum()).items())
+    return [top.set_axis(list(map(words, top.index))) for top in tops]
 
 
 def visitor_traits(sessions: Sequences, weights: Array, names: Iterable[str]) -> list[pd.DataFrame]:
     """For each of several groups, the covariate levels that it has clearly more of."""
-    mixes = {name: covariate_shares(sessions, name, weights) for name in names}
+    with_all = np.c_[weights, weights.sum(axis=1)]
+    mixes = {name: pd.concat(_level_shares(sessions, name, with_all), axis=1) for name in names}
     if not mixes or weights.shape[1] == 1:
         return []
     mix = pd.concat(mixes, names=["covariate", "level"])
+    overall = mix.iloc[:, -1]
     found = []
     for k, size in enumerate(weights.sum(axis=0) / survey_scale(sessions.weights)):
-        table = pd.DataFrame({"share": mix[k], "overall": mix["all"]})
-        excess = table.share - table.overall
+        excess = mix[k] - overall
         # Three standard errors, so that a small cluster is not described by its noise.
-        clear = excess * np.sqrt(size) > 3 * np.sqrt(table.overall * (1 - table.overall))
-        found.append(table.loc[excess[clear & (excess >= _NOTABLE)].nlargest(3).index])
+        clear = (excess >= _NOTABLE) & (size * excess**2 > 3**2 * overall * (1 - overall))
+        table = pd.DataFrame({"share": mix[k], "overall": overall})
+        found.append(table.loc[excess[clear].nlargest(3).index])
     return found
 
 
@@ -296,24 +286,24 @@ def visitor_findings(sessions: Sequences, covariates: Iterable[str], most: int =
     found = []
     for name in covariates:
         codes, levels = pd.factorize(sessions.levels(name))
-        members = tally(codes, np.arange(len(codes)), (len(levels), len(codes)))
-        habits = Habits(sessions, (members * sessions.weights).T, views_only=True)
+        members = tally(levels, codes, np.arange(len(codes)), len(codes))
+        habits = Habits(sessions, (members * sessions.weights).T, n_kinds=1)
+        sizes = pd.Series(habits.sizes).nlargest(50)
         # A majority is the norm, and would only mirror what the others show.
-        for k in np.argsort(-habits.sizes)[
-            int(2 * habits.sizes.max(initial=0) > habits.sizes.sum()) : 50
-        ]:
-            who = f"Of the {counted(habits.sizes[k], 'session')} {_trait(name, levels[k])}"
-            found += [
-                (one.standard_errors, f"{who}, {one} of the others.") for one in habits.apart(k)[:1]
-            ]
+        for k, size in sizes[2 * sizes <= habits.sizes.sum()].items():
+            who = f"Of the {counted(size, 'session')} {_trait(name, levels[k])}"
+            for one in habits.apart(k)[:1]:
+                found.append((one.standard_errors, f"{who}, {one} of the others."))
     return [sentence for _, sentence in sorted(found, reverse=True)[:most]]
 
 
 def visitor_mix(sessions: Sequences, covariates: Iterable[str]) -> dict[str, str]:
     """The commonest levels of each covariate, as shares of the sessions in which it is known."""
     weights = sessions.weights[:, None]
-    shares = {name: covariate_shares(sessions, name, weights)["all"] for name in covariates}
-    return {name: top_shares(one, name=level_name) for name, one in shares.items()}
+    return {
+        name: top_shares(_level_shares(sessions, name, weights)[0], name=level_name)
+        for name in covariates
+    }
 
 
 def who_they_are(traits: pd.DataFrame) -> str:

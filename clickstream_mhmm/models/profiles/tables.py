@@ -1,6 +1,7 @@
 """Descriptive tables by cluster. A session counts towards each by its posterior probability."""
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..mixture.model import Mixture
 
 _MOST_CANDIDATES = 1000
 _CLICKS_COMPARED = 500
+_distances = partial(process.cdist, scorer=distance.Indel.normalized_distance, dtype=float)
 
 
 def chosen_clusters(model: Mixture, clusters: Iterable[int | str] | None) -> list[int]:
@@ -53,6 +55,12 @@ def evenly_spaced(weights: Array, n: int) -> NDArray[np.int64]:
     return np.searchsorted(totals, (np.arange(n) + 0.5) / n * totals[-1])
 
 
+def label_sums(sessions: Sequences, amounts: Array) -> pd.Series:
+    """The sum, on each of the sessions' symbols, of something that each click has."""
+    sums = np.bincount(sessions.codes + 1, amounts, len(sessions.symbols) + 1)
+    return pd.Series(sums[1:], sessions.symbols)
+
+
 def time_in_states(
     model: Mixture, sessions: Sequences, *, hidden: bool = False, channel: str | None = None
 ) -> pd.DataFrame:
@@ -65,28 +73,23 @@ def time_in_states(
         raise ValueError("hidden=True needs a hidden Markov model, and takes no channel.")
     sessions = with_weight(sessions, model)
     weights = sessions.weights_in(model.predict_proba(sessions))
-    owner = sessions.session_of_click
-    amounts = {"clicks": np.ones(len(sessions.codes))}
+    amounts: dict[str, Any] = {"clicks": 1}
     if sessions.stays is not None:
         amounts["seconds"] = np.nan_to_num(sessions.stays)
-    if hidden:
-        states = model.state_posteriors(sessions).to_numpy()
-        blocks = np.split(states, np.cumsum(model.n_states)[:-1], axis=1)
+    states = model.state_posteriors(sessions) if hidden else {}
     shown = model.recoded(sessions) if channel is None else sessions.channel(channel)
-    tables = []
-    for k, weight in enumerate(weights.T):
-        table = pd.DataFrame(index=model.states(k) if hidden else list(shown.symbols))
+    tables = {}
+    for cluster, weight in zip(model.cluster_labels, weights.T, strict=True):
+        table = pd.DataFrame()
         for name, amount in amounts.items():
-            if hidden:
-                table[name] = sessions.weights[owner] * amount @ blocks[k]
-            else:
-                table[name] = np.bincount(shown.codes + 1, weight[owner] * amount, len(table) + 1)[
-                    1:
-                ]
-        table /= weight.sum()
-        table.insert(1, "share", table["clicks"] / table["clicks"].sum())
-        tables.append(table)
-    return pd.concat(tables, keys=model.cluster_labels, names=["cluster", channel or "state"])
+            table[name] = (
+                shown.weight_of_click * amount @ states[cluster]
+                if hidden
+                else label_sums(shown, weight[shown.session_of_click] * amount)
+            ) / weight.sum()
+        table.insert(1, "share", table.clicks / table.clicks.sum())
+        tables[cluster] = table
+    return pd.concat(tables, names=["cluster", channel or "state"])
 
 
 def representative_sessions(model: Mixture, sessions: Sequences, n: int = 3) -> pd.DataFrame:
@@ -102,19 +105,16 @@ def representative_sessions(model: Mixture, sessions: Sequences, n: int = 3) -> 
     layers = [shown, *map(shown.channel, model.channels)]
     which, texts = pd.factorize(_as_strings(layers), sort=True)
     rows = {}
-    for k, cluster in enumerate(model.cluster_labels):
-        members = np.flatnonzero(posterior.argmax(axis=1) == k)
+    for k, members in pd.Series(range(len(sessions))).groupby(posterior.argmax(axis=1)):
         weights = np.bincount(which, posterior[:, k] * sessions.weights)
-        examples = pd.Series(members).groupby(which[members]).first()
-        if examples.empty:
-            continue
+        examples = members.groupby(which[members]).first()
         candidates = examples.index[_sampled(weights[examples.index])[0]]
         others, counts = _sampled(weights)
         chosen = candidates[_medoids(_distances(texts[candidates], texts[others]), counts, n)]
         apart = _distances(texts[chosen], texts)
         for rank, position in enumerate(examples[chosen]):
             near = weights * (apart.argmin(axis=0) == rank)
-            rows[cluster, rank + 1] = (
+            rows[model.cluster_labels[k], rank + 1] = (
                 sessions.covariates.index[position],
                 near.sum() / weights.sum(),
                 near @ apart[rank] / near.sum(),
@@ -126,10 +126,10 @@ def representative_sessions(model: Mixture, sessions: Sequences, n: int = 3) -> 
 
 def _as_strings(layers: list[Sequences]) -> NDArray[np.object_]:
     """Each session with a character for each click's combination of labels."""
-    tokens = np.zeros(len(layers[0].codes), np.int64)
-    for layer in layers:
-        tokens = pd.factorize(tokens * (len(layer.symbols) + 1) + layer.codes + 1, sort=True)[0]
-    text = (tokens + 1).astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    combinations = pd.DataFrame(layers[0].codes).groupby([layer.codes for layer in layers])
+    text = (
+        (combinations.ngroup() + 1).to_numpy("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    )
     bounds = pairwise(layers[0].offsets.tolist())
     return np.array([text[start:end][:_CLICKS_COMPARED] for start, end in bounds], object)
 
@@ -139,10 +139,6 @@ def _sampled(weights: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
     if len(weights) <= _MOST_CANDIDATES:
         return np.arange(len(weights)), weights
     return np.unique(evenly_spaced(weights, _MOST_CANDIDATES), return_counts=True)
-
-
-def _distances(some: Any, others: Any) -> Array:
-    return process.cdist(some, others, scorer=distance.Indel.normalized_distance, dtype=np.float64)
 
 
 def _medoids(distances: Array, weights: NDArray[Any], n: int) -> list[int]:
