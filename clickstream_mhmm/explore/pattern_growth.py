@@ -145,7 +145,9 @@ class _Search:
         children, weight, kept = (
             part[:size].copy() for part, size in zip(self.results, (n, n, n_kept), strict=True)
         )
-        return _Step(n_done, work, children[:, 0], children[:, 1], weight, children[:, 2:].copy(), kept)
+        return _Step(
+            n_done, work, children[:, 0], children[:, 1], weight, children[:, 2:].copy(), kept
+        )
 
     def sample(self) -> "_Search":
         """The same search on few enough rows to estimate its size quickly."""

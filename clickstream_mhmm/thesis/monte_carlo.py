@@ -2,7 +2,6 @@
 
 import json
 import warnings
-from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -38,42 +37,27 @@ def true_models() -> dict[str, MHMM]:
     return models
 
 
-@dataclass(frozen=True)
-class DataSet:
-    """One simulated data set with its candidates, and the settings of its fullest search."""
-
-    model: str
-    n: int
-    length: int
-    number: int
-    seed: int
-    n_candidates: int
-    n_init: int
-    max_iter: int
-    tol: float
-
-
-def _fit_candidates(task: DataSet) -> list[dict[str, Any]]:
-    truth = true_models()[task.model]
-    rng = np.random.default_rng([task.seed, truth.n_clusters, task.n, task.length, task.number])
-    sessions = truth.sample([task.length] * task.n, rng)
-    others = [rng.integers(2, 7, rng.integers(1, 8)) for _ in range(task.n_candidates - 1)]
+def _fit_candidates(task: tuple[Any, ...]) -> list[dict[str, Any]]:
+    """One data set's rows, from its place in the study and the settings of its fullest search."""
+    number, n, length, model, seed, n_candidates, n_init, max_iter, tol = task
+    truth = true_models()[model]
+    rng = np.random.default_rng([seed, truth.n_clusters, n, length, number])
+    sessions = truth.sample([length] * n, rng)
+    others = [rng.integers(2, 7, rng.integers(1, 8)) for _ in range(n_candidates - 1)]
     structures = [truth.n_states, *(tuple(states.tolist()) for states in others)]
     distance = [abs(len(s) - truth.n_clusters) + rng.random() for s in structures[1:]]
     nearest = {0, *(1 + np.argsort(distance)[: N_NEAREST - 1])}
-    place = {"n": task.n, "T": task.length, "model": task.model, "data_set": task.number}
-    few = min(task.max_iter, ONE_START_ITERATIONS)
+    place = dict(zip(DATA_SET, [n, length, model, number], strict=True))
+    few = min(max_iter, ONE_START_ITERATIONS)
     searches: dict[str, dict[str, Any]] = {
-        BEST: {"n_init": task.n_init, "max_iter": task.max_iter},
+        BEST: {"n_init": n_init, "max_iter": max_iter},
         ONE: {"n_init": 1, "max_iter": few},
         FROM_TRUTH: {"init": truth, "max_iter": few},
     }
     rows = []
     for search, options in searches.items():
         for candidate, structure in enumerate(structures[: 1 if search == FROM_TRUTH else None]):
-            fit = fit_mhmm(
-                sessions, structure, tol=task.tol, random_state=rng.spawn(1)[0], **options
-            )
+            fit = fit_mhmm(sessions, structure, tol=tol, random_state=rng.spawn(1)[0], **options)
             which = {"search": search, "candidate": candidate, "nearest": candidate in nearest}
             rows.append(place | which | fit.facts())
     return rows
@@ -99,11 +83,8 @@ def run_study(
     ``n_init`` random starts and by one start, and the true one also from the true parameters.
     A smaller ``n_data_sets`` gives the first data sets of a larger one.
     """
-    models = true_models()
-    tasks = [
-        DataSet(model, n, length, number, seed, n_candidates, n_init, max_iter, tol)
-        for number, n, length, model in product(range(n_data_sets), sizes, lengths, models)
-    ]
+    places = product(range(n_data_sets), sizes, lengths, true_models())
+    tasks = [(*place, seed, n_candidates, n_init, max_iter, tol) for place in places]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # rows say so
         return run_resumably(
             "Monte Carlo", _fit_candidates, tasks, [MODELS_FILE], cache_dir, executor
@@ -111,19 +92,19 @@ def run_study(
 
 
 # Nothing that a reading needs is lost: the other columns follow from these.
-_FIT = [*DATA_SET, "search", "candidate", "nearest", "n_states", "df", "converged"]
-_MEASURES = ["log_likelihood", "cluster_entropy", "state_entropy"]
+_KEPT = [*DATA_SET, "search", "candidate", "nearest", "n_states", "df", "converged"]
+_KEPT += ["log_likelihood", "cluster_entropy", "state_entropy"]
 
 
 def compact(fits: pd.DataFrame) -> pd.DataFrame:
     """The fits to a hundredth of a nat, with the states (2, 3, 4) as the digits 234."""
     digits = ["".join(map(str, states)) for states in fits.n_states]
-    return fits[_FIT + _MEASURES].round(2).assign(n_states=digits)
+    return fits[_KEPT].round(2).assign(n_states=digits)
 
 
 def read_fits(path: str | Path) -> pd.DataFrame:
     """The rows of a CSV file in the ``compact`` form, ready to be scored."""
-    fits = pd.read_csv(path, usecols=_FIT + _MEASURES, dtype={"n_states": str})
+    fits = pd.read_csv(path, usecols=_KEPT, dtype={"n_states": str})
     return fits.assign(
         n_clusters=fits.n_states.str.len(),
         n_states=[tuple(map(int, digits)) for digits in fits.n_states],

@@ -13,6 +13,7 @@ from ..support.bundled import bundled_toml
 from .scoring import PRINTED_CRITERIA
 from .site import Truth
 
+_SHARE = "share of sessions"
 _MEASURES = ["support", "confidence", "lift"]
 
 
@@ -46,16 +47,12 @@ def success_table(cells: pd.DataFrame) -> pd.DataFrame:
 
     def texts(column: str) -> pd.DataFrame:
         rate = cells[column]
-        error = cells[f"{column}_se"]
+        brackets = cells[f"{column}_se"].map(" ({:.3f})".format).replace(" (nan)", "")
         best = rate.groupby(level=cells.index.names[:-1]).transform("max")
         star = np.where((rate == best) & (rate > 0), "*", "")
-        return _by_criterion(rate.map("{:.2f}".format) + star + error.map(_in_brackets))
+        return _by_criterion(rate.map("{:.2f}".format) + star + brackets)
 
     return side_by_side(texts("printed_success"), texts("ten_right_K"))
-
-
-def _in_brackets(error: float) -> str:
-    return "" if np.isnan(error) else f" ({error:.3f})"
 
 
 def misses_table(cells: pd.DataFrame) -> pd.DataFrame:
@@ -93,25 +90,30 @@ def chains_beside_printed(model: Mixture, sessions: Sequences) -> pd.DataFrame:
     """The probabilities that section 5.3.1 gives for its chains, beside those of our nearest.
 
     Chains are paired one to one by the least mean difference in these probabilities. Their
-    shares, which are shown too, play no part in it. A printed chain that is left over has none.
+    shares, which are shown too, play no part in it. A printed chain that is left over is beside
+    the cluster "none".
     """
-    chains = printed_results()["chain"]
     shares = np.average(model.predict_proba(sessions), 0, sessions.weights)
+    ours = [
+        _by_name(shares[k], initial.to_dict(), moves.to_dict("index"))
+        for k, (initial, moves, _) in enumerate(map(model.tables, model.clusters))
+    ]
+    theirs = [_by_name(**chain) for chain in printed_results()["chain"]]
+    gaps = [[(chain - own).drop(_SHARE).abs().mean() for own in ours] for chain in theirs]
+    partners = dict(zip(*matching(gaps), strict=True))
+    tables = {}
+    for i, chain in enumerate(theirs):
+        here = ours[partners[i]] if i in partners else np.nan
+        tables[i + 1, partners.get(i, "none")] = chain.to_frame("printed").assign(here=here)
+    table = pd.concat(tables, names=["thesis's chain", "our cluster", "probability"])
+    return table.assign(difference=table.here - table.printed)
 
-    def beside(chain: dict[str, Any], k: int) -> pd.DataFrame:
-        starts = pd.Series(model.initial[k], model.symbols)
-        moves = model.tables(k).transition
-        rows = {"share of sessions": (chain["share"], shares[k])}
-        rows |= {f"start in {area}": (p, starts[area]) for area, p in chain["initial"].items()}
-        for a, row in chain["transition"].items():
-            rows |= {f"{a} → {b}": (p, moves.loc[a, b]) for b, p in row.items()}
-        table = pd.DataFrame(rows, ["printed", "here"]).T
-        return table.assign(difference=table.here - table.printed)
 
-    tables = [[beside(chain, k) for k in model.clusters] for chain in chains]
-    gaps = [[table.difference.iloc[1:].abs().mean() for table in row] for row in tables]
-    pairs = {(i + 1, k): tables[i][k] for i, k in zip(*matching(gaps), strict=True)}
-    return pd.concat(pairs, names=["thesis's chain", "our cluster", "probability"])
+def _by_name(share: float, initial: dict[str, float], transition: dict[str, Any]) -> pd.Series:
+    """A chain's probabilities, under the names that the table gives them."""
+    starts = {f"start in {area}": p for area, p in initial.items()}
+    moves = {f"{a} → {b}": p for a, row in transition.items() for b, p in row.items()}
+    return pd.Series({_SHARE: share} | starts | moves)
 
 
 def with_thesis_names(model: Mixture, sessions: Sequences, truth: Truth) -> Mixture:

@@ -3,43 +3,38 @@
 The list was fixed before the study was run, and all of it is always reported.
 """
 
-from collections.abc import Callable
 from itertools import product
 
 import pandas as pd
 
+from ..support.checks import check_choice
 from .monte_carlo import BEST, DATA_SET, FROM_TRUTH, N_NEAREST, ONE, SEARCHES
 from .scoring import OTHER_SIGN, PRINTED_CRITERIA, choices, printed_rates, rates
 
 READING = ["search", "candidates"]
 
 
-def within(most: int) -> Callable[[pd.DataFrame], pd.Series]:
-    """The true structure, and the first nine others, or fewer, whose K is within ``most`` of it."""
-
-    def is_kept(fits: pd.DataFrame) -> pd.Series:
-        is_near = (fits.n_clusters - fits.true_K).abs() <= most
-        place = fits.candidate.where(is_near).groupby([fits[name] for name in DATA_SET]).rank()
-        return place <= N_NEAREST
-
-    return is_kept
-
-
-CANDIDATES: dict[str, Callable[[pd.DataFrame], pd.Series]] = {
-    "nearest ten": lambda fits: fits.nearest,
-    "K within 1": within(1),
-    "K within 2": within(2),
-    "all": lambda fits: fits.candidate >= 0,
-}
+# How far from the true K a list reaches, where that is what makes it.
+_WITHIN = {"K within 1": 1, "K within 2": 2}
+CANDIDATES = "nearest ten", *_WITHIN, "all"
 
 
 def fits_of(fits: pd.DataFrame, search: str = BEST, candidates: str = "all") -> pd.DataFrame:
-    """The judged fits that a criterion chooses from under one reading."""
+    """The judged fits that a criterion chooses from under one reading.
+
+    The main reading, that of Tables 4.3 to 4.6, is ``candidates="nearest ten"``. A list "within"
+    has the true structure and the first nine others, or fewer, whose K is so near to it.
+    """
+    check_choice("search", search, SEARCHES)
+    check_choice("candidates", candidates, CANDIDATES)
     is_used = fits.search == search
     if search == FROM_TRUTH:  # the wrong structures have no true parameters to start from
         is_used |= (fits.search == ONE) & (fits.candidate > 0)
     used = fits[is_used]
-    return used[CANDIDATES[candidates](used)]
+    if candidates in _WITHIN:
+        near = used[abs(used.n_clusters - used.true_K) <= _WITHIN[candidates]]
+        return near[near.groupby(DATA_SET).candidate.rank() <= N_NEAREST]
+    return used if candidates == "all" else used[used.nearest]
 
 
 def choices_by_reading(fits: pd.DataFrame) -> pd.DataFrame:

@@ -26,29 +26,31 @@ def is_success(chosen: Sequence[int], true: Sequence[int]) -> bool:
 
 def judged(fits: pd.DataFrame) -> pd.DataFrame:
     """The fits with every criterion, and what it would mean to pick each."""
-    truths = {name: model.n_states for name, model in true_models().items()}
-    true_states = [truths[name] for name in fits.model]
-    fits = fits.assign(true_K=list(map(len, true_states)), **information_criteria(fits))
-    surplus = fits.n_clusters - fits.true_K
-    success = list(map(is_success, fits.n_states, true_states))
-    outcomes = zip(OUTCOMES, [success, surplus == 0, surplus < 0, surplus > 0], strict=True)
-    return fits.assign(**{OTHER_SIGN: fits.ICL_BIC - 4 * fits.state_entropy}, **dict(outcomes))
+    truths = fits.model.map({name: model.n_states for name, model in true_models().items()})
+    true_k = truths.map(len)
+    fits = fits.assign(
+        true_K=true_k,
+        **information_criteria(fits),
+        success=list(map(is_success, fits.n_states, truths)),
+        right_K=fits.n_clusters == true_k,
+        under=fits.n_clusters < true_k,
+        over=fits.n_clusters > true_k,
+    )
+    fits[OTHER_SIGN] = fits.ICL_BIC - 4 * fits.state_entropy
+    return fits
 
 
 def choices(fits: pd.DataFrame, criteria: Sequence[str] = PRINTED_CRITERIA) -> pd.DataFrame:
     """For each data set, the outcomes of the judged fit that each ``criterion`` rates lowest."""
     best = fits.groupby(DATA_SET)[list(criteria)].idxmin()
-    picked = [fits.loc[best[name], DATA_SET + OUTCOMES].assign(criterion=name) for name in criteria]
-    return pd.concat([*picked, _baselines(fits)]).astype(dict.fromkeys(OUTCOMES, float))
-
-
-def _baselines(fits: pd.DataFrame) -> pd.DataFrame:
-    """The expected outcomes of two rules that never look at the sessions."""
-    alike = fits.groupby([*DATA_SET, "n_clusters"]).candidate.transform("size")
-    commonest = alike == alike.groupby([fits[name] for name in DATA_SET]).transform("max")
+    picks = {name: fits.loc[rows] for name, rows in best.items()}
+    # The baselines never look at the sessions, and get the expected outcome of their pick.
+    fits = fits.assign(alike=fits.groupby([*DATA_SET, "n_clusters"]).candidate.transform("size"))
+    commonest = fits[fits.alike == fits.groupby(DATA_SET).alike.transform("max")]
+    picks |= zip(BASELINES, (fits, commonest), strict=True)
     return pd.concat(
         among.groupby(DATA_SET, as_index=False)[OUTCOMES].mean().assign(criterion=name)
-        for name, among in zip(BASELINES, (fits, fits[commonest]), strict=True)
+        for name, among in picks.items()
     )
 
 
@@ -57,7 +59,7 @@ def rates(chosen: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     groups = chosen.groupby(by, sort=False)[OUTCOMES]
     errors = groups.std(ddof=0) / np.sqrt(groups.count().where(lambda count: count > 1))
     table = groups.mean().join(errors.add_suffix("_se"))
-    return table[[f"{name}{suffix}" for name in OUTCOMES for suffix in ("", "_se")]]
+    return table[[name + suffix for name in OUTCOMES for suffix in ("", "_se")]]
 
 
 def printed_rates(fits: pd.DataFrame, by: list[str]) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from ..support.words import with_size
 from ..weblog.areas import Areas
 from ..weblog.loading import Loaded, log_sessions
 from ..weblog.recipe import DEFAULT_TIMEOUT
-from .standin import FOLDER, Visits, plant_visits, profile_names, read_values, true_model
+from .standin import FOLDER, PROFILES, Visits, plant_visits, true_model
 from .standin_log import write_log
 
 STAND_IN = "simulated stand-in"
@@ -50,9 +50,7 @@ def load_site(
     cluster_of = visits.sessions.covariates.groupby("client")["cluster"].first()
     cluster = site.modelled.covariates["client"].map(cluster_of).astype(np.int64).rename("cluster")
     sessions = site.sessions.with_covariates(site.sessions.covariates.drop(columns="client"))
-    names = profile_names()
-    in_print = [one["name"] for one in read_values("printed")["profile"]]
-    truth = Truth(true_model(), cluster, names, tuple(in_print.index(name) + 1 for name in names))
+    truth = Truth(true_model(), cluster, tuple(PROFILES["name"]), tuple(PROFILES.index + 1))
     return replace(site, sessions=sessions, truth=truth)
 
 

@@ -1,6 +1,7 @@
 """Random models and sessions of the kind that web sites produce, for studies and benchmarks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -73,21 +74,20 @@ def second_order_sessions(n_symbols: int, n_sessions: int, rng: np.random.Genera
     chain = random_model([1], n_symbols, rng, hidden=False)
     pairs = rng.dirichlet(np.full(n_symbols, 0.5), (n_symbols, n_symbols))
     move = RowSampler(((pairs + chain.transition[0]) / 2).reshape(-1, n_symbols), rng)
-    pages = list(chain.sample([2] * n_sessions, rng).codes.reshape(-1, 2).T)
-    while len(pages) < _LONGEST:
-        pages.append(move.draw(pages[-2] * n_symbols + pages[-1]))
-    return _cut(np.transpose(pages), n_symbols, rng)
+    start = chain.sample([2] * n_sessions, rng)
+    return _continued(start, lambda pages: move.draw(pages[-2] * n_symbols + pages[-1]), rng)
 
 
 def revisiting_sessions(n_symbols: int, n_sessions: int, rng: np.random.Generator) -> Sequences:
     """One population, in which 30% of the clicks from the third on go to any earlier page."""
     chain = random_model([1], n_symbols, rng, hidden=False)
     move = RowSampler(chain.transition[0], rng)
-    pages = chain.sample([_LONGEST] * n_sessions, rng).codes.reshape(n_sessions, -1).copy()
-    for t in range(2, _LONGEST):
-        earlier = pages[np.arange(n_sessions), rng.integers(t - 1, size=n_sessions)]
-        pages[:, t] = np.where(rng.random(n_sessions) < 0.3, earlier, move.draw(pages[:, t - 1]))
-    return _cut(pages, n_symbols, rng)
+
+    def step(pages: list[np.ndarray]) -> np.ndarray:
+        earlier = rng.integers(len(pages) - 1, size=n_sessions).choose(pages)
+        return np.where(rng.random(n_sessions) < 0.3, earlier, move.draw(pages[-1]))
+
+    return _continued(chain.sample([_LONGEST] * n_sessions, rng).first_clicks(2), step, rng)
 
 
 def own_chain_sessions(n_symbols: int, n_sessions: int, rng: np.random.Generator) -> Sequences:
@@ -95,15 +95,16 @@ def own_chain_sessions(n_symbols: int, n_sessions: int, rng: np.random.Generator
     chain = random_model([1], n_symbols, rng, hidden=False)
     rows = rng.standard_gamma(10 * chain.transition[0], (n_sessions, n_symbols, n_symbols))
     move = RowSampler(rows.reshape(-1, n_symbols), rng)
-    pages = [chain.sample([1] * n_sessions, rng).codes]
+    start = chain.sample([1] * n_sessions, rng)
+    firsts = np.arange(n_sessions) * n_symbols
+    return _continued(start, lambda pages: move.draw(firsts + pages[-1]), rng)
+
+
+def _continued(start: Sequences, step: Callable, rng: np.random.Generator) -> Sequences:
+    """Sessions of the usual lengths. A ``step`` draws all their next clicks from those so far."""
+    pages = list(start.codes.reshape(len(start), -1).T)
     while len(pages) < _LONGEST:
-        pages.append(move.draw(np.arange(n_sessions) * n_symbols + pages[-1]))
-    return _cut(np.transpose(pages), n_symbols, rng)
-
-
-def _cut(pages: np.ndarray, n_symbols: int, rng: np.random.Generator) -> Sequences:
-    """(n, longest) pages of one population, as sessions of the usual lengths."""
-    lengths = _lengths(len(pages), rng)
-    codes = pages[np.arange(_LONGEST) < lengths[:, None]]
-    one_cluster = {"cluster": np.zeros(len(pages), int)}
-    return Sequences(codes, np.append(0, lengths.cumsum()), range(n_symbols), None, one_cluster)
+        pages.append(step(pages))
+    offsets = _LONGEST * np.arange(len(start) + 1)
+    whole = replace(start, codes=np.ravel(pages, "F"), offsets=offsets)
+    return whole.first_clicks(_lengths(len(start), rng))

@@ -2,14 +2,16 @@
 
 import gzip
 import zlib
-from collections.abc import Iterator
-from itertools import groupby, pairwise
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
+from time import gmtime, strftime
 from typing import NamedTuple
 
 import numpy as np
 
-from .standin import Visits, read_values
+from .standin import AREAS, Visits, read_values
 
 _SITE = "www.standin.example"
 _HEADER = (
@@ -68,56 +70,58 @@ def write_log(visits: Visits, folder: Path) -> list[Path]:
     rng = np.random.default_rng([visits.seed, 1])
     pages = [
         [pattern.replace("*", f"page-{n}.html") for pattern in patterns for n in range(25)]
-        for patterns in read_values("areas")["areas"].values()
+        for patterns in AREAS.values()
     ]
     views = list(_people(visits, pages, rng))
-    hits = [*_mishaps(views, rng), *_robots(visits, [p for area in pages for p in area], rng)]
+    hits = [*_mishaps(views, rng), *_robots(visits, np.concatenate(pages), rng)]
     n_assets = round(read_values("printed")["lines"] * visits.scale) - len(views) - len(hits)
     loads = rng.multinomial(max(n_assets, 0), np.full(len(views), 1 / len(views))).tolist()
     hits += [view._replace(n_assets=n) for view, n in zip(views, loads, strict=True)]
-    hits.sort(key=lambda hit: hit.time)
-    stamps = np.array([hit.time for hit in hits], "datetime64[s]").astype(str).tolist()
     folder.mkdir(parents=True, exist_ok=True)
     files = []
-    for month, group in groupby(zip(stamps, hits, strict=True), lambda pair: pair[0][:7]):
-        files.append(folder / f"u_ex{month[2:4]}{month[5:]}.log.gz")
+    for (year, month), group in groupby(
+        sorted(hits, key=itemgetter(0)), lambda hit: gmtime(hit.time)[:2]
+    ):
+        files.append(folder / f"u_ex{year % 100}{month:02}.log.gz")
         with gzip.GzipFile(files[-1], "wb", compresslevel=1, mtime=0) as file:
             file.write(_HEADER.encode())
-            file.writelines(_lines(stamp.replace("T", " "), hit).encode() for stamp, hit in group)
+            file.writelines(map(_lines, group))
     return files
 
 
-def _lines(stamp: str, hit: _Hit) -> str:
+def _lines(hit: _Hit) -> bytes:
     """The line of a request, and those of the assets that its page loads."""
+    stamp = strftime("%Y-%m-%d %H:%M:%S", gmtime(hit.time))
     noise = zlib.crc32(f"{stamp}{hit.path}".encode())
     start = f"{stamp} {hit.client} - 203.0.113.80 {hit.method} "
     end = f" {noise % 90_000} 412 {noise % 900} HTTP/1.1 {_SITE} {hit.agent.replace(' ', '+')} - "
     asset_end = f" - 200{end}http://{_SITE}{hit.path}\n"
     assets = _ASSETS[noise % 40 :][: hit.n_assets]
     page = f"{start}{hit.path} - {hit.status}{end}{hit.referrer}\n"
-    return page + "".join([start + asset + asset_end for asset in assets])
+    return (page + "".join(start + asset + asset_end for asset in assets)).encode()
 
 
 def _people(visits: Visits, pages: list[list[str]], rng: np.random.Generator) -> Iterator[_Hit]:
     """Each planted click as a request for one of the pages of its area."""
     sessions = visits.sessions
-    times = visits.times.tolist()
-    codes = sessions.codes.tolist()
-    picks = rng.integers(1000, size=len(codes)).tolist()
-    luck = rng.random(len(codes)).tolist()
-    people = sessions.covariates[["client", "device"]].to_numpy().tolist()
+    picks = rng.integers(1000, size=len(sessions.codes)).tolist()
+    luck = rng.random(len(picks))
+    clicks = zip(sessions.codes, visits.times.tolist(), picks, luck, strict=True)
     agents: dict[str, str] = {}
-    for (client, device), (first, end) in zip(people, pairwise(sessions.offsets), strict=True):
-        agent = agents.setdefault(client, _AGENTS[device][picks[first] % len(_AGENTS[device])])
-        referrer = "https://search.example/" if picks[first] % 2 else "-"
-        for click in range(first, end):
-            own = pages[codes[click]]
-            path = own[picks[click] % len(own)]
+    for one, length in zip(sessions.covariates.itertuples(), sessions.lengths, strict=True):
+        referrer = ""
+        for code, time, pick, chance in islice(clicks, length):
+            agent = agents.setdefault(one.client, _pick(_AGENTS[one.device], pick))
+            referrer = referrer or _pick(["-", "https://search.example/"], pick)
+            path = _pick(pages[code], pick)
             # IIS serves a page under any letter case, and answers 304 for one that is cached.
-            path = path.title() if luck[click] < 0.05 else path
-            status = 304 if luck[click] > 0.9 else 200
-            yield _Hit(times[click], client, agent, path, referrer, status)
+            path = path.title() if chance < 0.05 else path
+            yield _Hit(time, one.client, agent, path, referrer, 304 if chance > 0.9 else 200)
             referrer = f"http://{_SITE}{path}"
+
+
+def _pick(options: Sequence[str], number: int) -> str:
+    return options[number % len(options)]
 
 
 def _mishaps(views: list[_Hit], rng: np.random.Generator) -> Iterator[_Hit]:
@@ -132,23 +136,23 @@ def _mishaps(views: list[_Hit], rng: np.random.Generator) -> Iterator[_Hit]:
         )[row % 4]
 
 
-def _robots(visits: Visits, pages: list[str], rng: np.random.Generator) -> Iterator[_Hit]:
+def _robots(visits: Visits, pages: np.ndarray, rng: np.random.Generator) -> Iterator[_Hit]:
     """Crawlers that give their name, some from people's addresses, and four kinds in disguise."""
     people = visits.sessions.covariates["client"].tolist()
     for crawl in range(max(20, round(_CRAWLS_AT_FULL_SIZE * visits.scale))):
         session = rng.integers(len(people))
         start = int(visits.times[visits.sessions.offsets[session]])
-        disguise = [_DISGUISES[crawl % len(_DISGUISES)]]
-        paths = [pages[at] for at in rng.integers(len(pages), size=rng.integers(40, 80))]
+        disguise = [_pick(_DISGUISES, crawl)]
+        paths = rng.choice(pages, rng.integers(40, 80)).tolist()
         kind = crawl % 20
         agents, pause = {
             0: (disguise, 30),  # asks for robots.txt
             1: (disguise, 1),  # is too fast
             2: (_DISGUISES, 1),  # changes its name
             4: ([_OLD_BROWSER], 20),
-        }.get(kind, ([_CRAWLERS[crawl % len(_CRAWLERS)]], 20))
+        }.get(kind, ([_pick(_CRAWLERS, crawl)], 20))
         if kind == 0:
             paths.insert(0, "/robots.txt")
         client = people[session] if kind == 3 else f"2001:db8::{crawl + 1:x}:1"
         for step, path in enumerate(paths):
-            yield _Hit(start + step * pause, client, agents[step % len(agents)], path)
+            yield _Hit(start + step * pause, client, _pick(agents, step), path)

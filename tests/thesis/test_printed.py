@@ -46,6 +46,19 @@ def test_chains_are_paired_by_content_and_not_by_size(site):
     assert np.allclose(table.difference.drop("share of sessions", level=-1), 0)
 
 
+def test_a_printed_chain_without_a_partner_is_still_shown(site):
+    two = cm.fit_mmm(site.modelled, 2, n_init=1).model
+    table = printed.chains_beside_printed(two, site.modelled).xs("share of sessions", level=-1)
+    assert table.printed.tolist() == [0.23, 0.46, 0.24, 0.07]
+    assert sorted(map(str, table.index.get_level_values("our cluster"))) == [
+        "0",
+        "1",
+        "none",
+        "none",
+    ]
+    assert table.here.count() == 2 and table.here.sum() == pytest.approx(1)
+
+
 def test_only_a_cluster_that_is_a_profile_gets_its_number_and_name(site):
     truth = site.truth.model
     order = [2, 0, 1]

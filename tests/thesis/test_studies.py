@@ -94,6 +94,12 @@ def test_every_reading_agrees_with_a_plain_loop_over_the_compact_rows(fits, tmp_
         assert table[name]["right K", "one start", "nearest ten"] == pytest.approx(right)
 
 
+def test_a_misspelt_reading_is_refused_and_not_answered_with_no_fits(fits):
+    for reading in {"search": "best"}, {"candidates": "nearest"}:
+        with pytest.raises(ValueError, match="must be one of"):
+            readings.fits_of(scoring.judged(fits), **reading)
+
+
 def test_the_committed_rates_follow_from_the_committed_fits():
     figures = Path(__file__).parents[2] / "figures"
     fits = scoring.judged(monte_carlo.read_fits(figures / "monte_carlo_fits.csv.xz"))
