@@ -1,5 +1,5 @@
 from .areas import AreaMap as AreaMap
-from .loading import Loaded as Loaded
+from .loaded import Loaded as Loaded
 from .loading import load_sessions as load_sessions
 from .loading import log_sessions as log_sessions
 from .loading import read_events as read_events

@@ -5,9 +5,11 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import reduce
+from itertools import chain
+from operator import and_
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
@@ -20,10 +22,10 @@ from tomlkit.items import KeyType, SingleKey
 from ..support.notes import Note
 from ..support.words import listed
 from .default_areas import default_rules
-from .logs.records import unescape
+from .logs.escapes import unescape
 from .privacy import OTHER as OTHER
-from .series import per_distinct, wildcard
-from .toml_files import AreaRules, new_document, read_area_rules
+from .series import as_symbols, per_distinct, per_value, wildcard
+from .toml_files import AreaRules, new_document
 
 NO_MATCH = "no match"  # the kind of the notes on rules that do nothing
 _PARTS = re.compile(r"(?s)([\w.-]+(?=/))?(.*?)(?:(?<!\[)\?([^=/?]+=.*))?")
@@ -35,24 +37,16 @@ class AreaMap:
 
     rules: AreaRules
     page_views: Counter[str]
-    paths: pl.Series = field(default_factory=pl.Series, repr=False)
+    matching: frozenset[str] = field(default=frozenset(), repr=False)
 
     @property
     def notes(self) -> list[str]:
         """How to mend rules that do nothing."""
-        paths = self.paths.cast(pl.String).to_list()
-
-        def is_idle(pattern: str) -> bool:
-            path = _PARTS.fullmatch(pattern)[2]  # type: ignore[index]
-            # "/rooms" and "/rooms/*" go together, so that one of them need not match.
-            stem = pattern.removesuffix("*").removesuffix("/")
-            twins = {stem, f"{stem}/", f"{stem}/*"} & {p for ps in self.rules.values() for p in ps}
-            is_conditional = path != pattern and self.page_views[area_of[pattern]] > 0
-            matcher = _matcher({"": [pattern, *twins, *([path] if is_conditional else [])]})
-            return "" not in map(matcher, paths)
-
-        area_of = {pattern: area for area, patterns in self.rules.items() for pattern in patterns}
-        idle = list(filter(is_idle, area_of))
+        stems = set(map(_stem, self.matching))
+        idle = [one for one in chain(*self.rules.values()) if _stem(one) not in stems]
+        late = [
+            a for a, ps in self.rules.items() if self.matching & set(ps) and not self.page_views[a]
+        ]
         notes = []
         if idle:
             notes.append(
@@ -60,31 +54,30 @@ class AreaMap:
                 "a whole path from its first /. Check its spelling, and end it with * to take what "
                 "follows."
             )
-        late = [a for p, a in area_of.items() if p not in idle and not self.page_views[a]]
         if late:
             notes.append(
-                f"No page is matched by the area {listed(dict.fromkeys(late), 5)}, as an earlier "
-                "area takes its pages. Move it up in the rules."
+                f"No page is matched by the area {listed(late, 5)}, as an earlier area takes its "
+                "pages. Move it up in the rules."
             )
         return [Note(note, kind=NO_MATCH) for note in notes]
 
     @classmethod
     def of_labels(cls, page_views: pd.Series) -> "AreaMap | None":
         """Rules that leave each label as it is; ``None`` if patterns cannot tell them apart."""
-        labels = pd.Series(page_views.index).astype(str).tolist()
-        rules = {label: [glob.escape(label)] for label in labels}
-        if map_areas(pl.Series(labels), read_area_rules(rules))[0].to_list() != labels:
-            return None
-        return cls(rules, Counter(dict(zip(labels, page_views, strict=True))))
+        counts = Counter(page_views.rename(str).to_dict())
+        rules = {label: [glob.escape(label).strip()] for label in counts}
+        areas = map_areas(pl.Series(list(counts)), rules)[0]
+        return cls(rules, counts) if list(areas) == list(counts) else None
 
     @property
     def table(self) -> pd.DataFrame:
         """Each area with its patterns, its page views and their share."""
-        views = pd.Series({area: self.page_views[area] for area in [*self.rules, OTHER]})
-        patterns = [" ".join(self.rules.get(area, ["(anything else)"])) for area in views.index]
-        table = pd.DataFrame({"patterns": patterns, "page views": views})
-        table["share"] = views / views.sum()
-        return table[(views > 0) | views.index.isin(self.rules)].rename_axis("area")
+        rules = dict(self.rules)
+        if self.page_views[OTHER]:
+            rules.setdefault(OTHER, ["(anything else)"])
+        rows = [(area, " ".join(rules[area]), self.page_views[area]) for area in rules]
+        table = pd.DataFrame(rows, columns=["area", "patterns", "page views"]).set_index("area")
+        return table.assign(share=table["page views"] / self.page_views.total())
 
     @property
     def text(self) -> str:
@@ -109,14 +102,14 @@ class AreaMap:
 Areas: TypeAlias = str | os.PathLike[str] | Mapping[str, str | Sequence[str]] | AreaMap | None
 
 
-def as_symbols(labels: pl.Series) -> pl.Series:
-    """Each label as a symbol of its own, in a sorted Enum."""
-    return labels.cast(pl.Enum(labels.unique().drop_nulls().cast(pl.String).sort()))
+def _stem(pattern: str) -> str:
+    """Of /rooms and /rooms/* only one need match, and so of the patterns with one query."""
+    return re.sub(r"/?\*?$|^.*\?(?=.+=)", "", pattern)
 
 
 def _decoded(paths: pl.Series) -> pl.Series:
-    texts = (unquote(unescape(path) if "\\" in path else path) for path in paths)
-    return pl.Series(texts, dtype=pl.String).str.replace("^/+", "/").cast(pl.Categorical)
+    paths = per_value(per_value(paths, unescape, "\\"), unquote, "%")
+    return paths.str.replace("^/+", "/").cast(pl.Categorical)
 
 
 def map_areas(
@@ -131,47 +124,39 @@ def map_areas(
         return as_symbols(pages), None
     views = per_distinct(pages, _decoded).to_frame("path")
     if context is not None:
-        views = views.with_columns(context.select("^(host|query|visitor|is_leftover)$"))
-    rules = default_rules(views) if rules is None else rules
-    conditions = {p: parts for ps in rules.values() for p in ps if (parts := _condition(p, views))}
-    cases = views.select("path", *(test.alias(p) for p, (_, test) in conditions.items()))
-
-    @cache
-    def matcher(*holds: bool) -> Callable[[str], str]:
-        met = {p: conditions[p][0] for p, held in zip(conditions, holds, strict=True) if held}
-        return _matcher({area: [met.get(p, p) for p in ps] for area, ps in rules.items()})
-
-    kinds = cases.drop_nulls().unique()
-    found = pl.Series([matcher(*holds)(path) for path, *holds in kinds.rows()], dtype=pl.String)
-    symbols = pl.Enum([area for area in dict.fromkeys([*rules, OTHER]) if area in found])
-    kinds = kinds.with_columns(area=found.cast(symbols))
-    areas = cases.join(kinds, on=cases.columns, how="left", maintain_order="left")["area"]
-    page_views = Counter(dict(areas.drop_nulls().value_counts().iter_rows()))
-    return areas.alias(pages.name), AreaMap(rules, page_views, kinds["path"])
-
-
-def _condition(pattern: str, views: pl.DataFrame) -> tuple[str, pl.Expr] | None:
-    """Of a pattern like shop.example/index.php?page=rooms, the path and a test of the rest."""
-    host, path, query = _PARTS.fullmatch(pattern).groups()  # type: ignore[union-attr]
-    tests = [("host", rf"^(www\.)?{wildcard(host)}$")] if host else []
-    tests += [("query", f"(^|&){wildcard(p, '[^&]*')}(&|$)") for p in (query or "").split("&") if p]
-    if not tests or any(column not in views for column, _ in tests):
-        return None
-    passed = (pl.col(name).cast(pl.String).str.contains(f"(?i){test}") for name, test in tests)
-    return path, pl.all_horizontal(passed).fill_null(False)
+        views = views.hstack(context.select("^(host|query|visitor|is_leftover)$"))
+    if rules is None:
+        rules = default_rules(views.remove("is_leftover") if "is_leftover" in views else views)
+    tests = [(a, one, _tests(one, views)) for a, patterns in rules.items() for one in patterns]
+    cases = views.select({"path"}.union(column for *_, pairs in tests for column, _ in pairs))
+    kinds = cases.unique().drop_nulls("path")
+    texts = kinds.cast(pl.String)
+    order = list(rules | {OTHER: []})
+    found = pl.repeat(OTHER, len(kinds), dtype=pl.Enum(order), eager=True)
+    matching = set()
+    for area, pattern, pairs in reversed(tests):
+        rows = reduce(and_, (texts[column].str.contains(regex) for column, regex in pairs))
+        if rows.any():
+            found.scatter(rows.arg_true(), area)
+            matching.add(pattern)
+    kinds = kinds.with_columns(area=found.cast(pl.Enum(found.unique().sort().cast(pl.String))))
+    areas = cases.join(kinds, cases.columns, "left", nulls_equal=True, maintain_order="left")[
+        "area"
+    ]
+    page_views = Counter(dict(areas.drop_nulls().value_counts().rows()))
+    return areas, AreaMap(rules, page_views, frozenset(matching))
 
 
-def _matcher(rules: AreaRules) -> Callable[[str], str]:
-    """From a path to the first area with a pattern that matches it, in any letter case."""
-    names = [area for area, patterns in rules.items() if patterns]
-    pattern = "|".join(
-        f"(?P<area{at}>{'|'.join(fnmatch.translate(unquote(p)) for p in rules[area])})"
-        for at, area in enumerate(names)
-    )
-    caseless = re.compile(pattern or "(?!)", re.IGNORECASE)
+def _tests(pattern: str, views: pl.DataFrame) -> list[tuple[str, str]]:
+    """A pattern like shop.example/index.php?page=rooms, as columns and regular expressions.
 
-    def area_of(path: str) -> str:
-        match = caseless.match(path)
-        return names[int(str(match.lastgroup).removeprefix("area"))] if match else OTHER
-
-    return area_of
+    Where the views have no hosts or no queries, the whole of it is for the path.
+    """
+    host, path, query = _PARTS.fullmatch(pattern).groups("")  # type: ignore[union-attr]
+    tests = [("host", rf"(?i)^(www\.)?{wildcard(host)}$")] if host else []
+    tests += [("query", f"(?i)(^|&){wildcard(p, '[^&]*')}(&|$)") for p in query.split("&") if p]
+    if not all(column in views for column, _ in tests):
+        path, tests = pattern, []
+    # Polars has no atomic groups, no look-ahead and no \Z.
+    regex = fnmatch.translate(unquote(path))[:-2].replace("(?>", "(?:").replace("(?!)", r"\b\B")
+    return [*tests, ("path", f"(?i)^{regex}$")]

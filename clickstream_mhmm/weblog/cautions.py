@@ -21,33 +21,33 @@ AGENT_SHARE = 0.2
 LARGE_SHARE = 0.1
 
 
-def outsize_visitor(sessions: Sequences, condition: str) -> list[Note]:
+def outsize_visitor(sessions: Sequences, condition: str) -> tuple[Note, ...]:
     """``condition`` is the filter that would drop a visitor, with a placeholder for who it is."""
     if sessions.visitors is None or not sessions.weights.any():
-        return []
+        return ()
     clicks = np.bincount(sessions.visitors, sessions.weights * sessions.lengths)
     if clicks.max() < max(VISITOR_SHARE * clicks.sum(), TIMES_THE_MEAN * clicks.mean()):
-        return []
+        return ()
     number = sessions.covariates["visitor"].iloc[np.argmax(sessions.visitors == clicks.argmax())]
     fact = (
         f"One visitor, number {number}, made {clicks.max() / clicks.sum():.0%} of all clicks. If "
         "that is a script or your own staff, see who it is with "
     )
     remedy = (Option("identifiers", True), ", and give ", Option("drop", condition), ".")
-    return [Note(fact, *remedy, kind=OUTSIZE)]
+    return (Note(fact, *remedy, kind=OUTSIZE),)
 
 
-def outsize_agent(views: pl.DataFrame) -> list[Note]:
+def outsize_agent(views: pl.DataFrame) -> tuple[Note, ...]:
     agent, n = views["user_agent"].value_counts(sort=True).row(0)
     if agent is None or not AGENT_SHARE * len(views) <= n < len(views):
-        return []
+        return ()
     n_addresses = views.filter(user_agent=agent)["client"].n_unique()
     shown = agent if n_addresses >= MANY_VISITORS else "AGENT"
     fact = (
         f"One agent, from {n_addresses:,} of the addresses, made {n / len(views):.0%} of all "
         "clicks. It may just be a popular browser. If it is a robot, give "
     )
-    return [Note(fact, Option("drop", f"agent={shown}"), ".", kind=OUTSIZE)]
+    return (Note(fact, Option("drop", f"agent={shown}"), ".", kind=OUTSIZE),)
 
 
 def cleaning_notes(cleaned: Cleaned) -> list[str]:

@@ -1,115 +1,100 @@
 """Sessions from tables with one row per click or one row per session."""
 
+import math
 import re
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import chain
 
-import pandas as pd
 import polars as pl
+from polars import col
 
-from ..sequences import Channel, Sequences
+from ..sequences import Channel
 from ..support.finding import find_files
 from ..support.notes import Option, Refusal
 from ..support.words import counted
-from .areas import AreaMap, map_areas
+from .areas import map_areas
 from .files import Frame, Source
 from .filters import filters_of, private_conditions
 from .funnels import funnel_table
+from .loaded import Loaded
 from .logs.blocks import is_log
 from .page_urls import page_areas, without_private_urls
 from .privacy import pooling_notes
 from .recipe import CLICKS, DEFAULT_TIMEOUT, Recipe
-from .series import changes
-from .sessions import ATTRIBUTES, assemble, timing
+from .series import as_symbols, changes
+from .sessions import ATTRIBUTES, assemble, coded, timing
 from .tables.clicks import CHANNEL, long_clicks
 from .tables.columns import (
-    Roles,
+    ROLES,
+    channel_columns,
     check_roles,
     describe_columns,
     described,
-    is_session_table,
-    roles_of,
+    resolved,
 )
 from .tables.covariates import covariate, session_labels
 from .tables.inference import ids_of, infer_table
-from .tables.reading import holds_text_lines, read_tables
-from .tables.table import CHANNEL_COLUMN, Table, frame_table, numbered
+from .tables.reading import TEXT, kind_of, read_tables
+from .tables.table import CHANNEL_COLUMN, SKIPPED, Table, encoded, frame_table, numbered
 from .tables.wide import wide_clicks
 
 
-class TableSessions(NamedTuple):
-    """Sessions, the covariates that were asked for, and how the table was read."""
-
-    sessions: Sequences
-    covariates: list[str]
-    notes: list[str]
-    area_map: AreaMap | None
-    funnel: pd.DataFrame
-    recipe: Recipe
-
-
-def table_sessions(source: Source, recipe: Recipe, to_share: bool) -> TableSessions:
+def table_sessions(source: Source, given: Recipe, to_share: bool) -> Loaded:
     """Read a table, infer what its recipe lacks, and apply it.
 
     Sessions ``to_share`` hold no query, and no id or rare path unless identifiers are asked for.
     """
-    whole, recipe = _read(source, recipe)
-    table = whole
+    table, recipe = _read(source, given)
+    whole = copy(table)
     for one in filters_of(recipe):
-        table = table.without(one.removes(table.cells[table.column(one.column)]), one.step)
+        table.drop(one.removes(table[one.column]), one.step)
     if not recipe.format:
         recipe = infer_table(table, recipe)
-    roles = roles_of(table, recipe)
-    check_roles(table, recipe, roles)
+    roles = resolved(table, recipe)
+    check_roles(table, roles)
     if recipe.filtered:
-        recipe = replace(recipe, private=_private_conditions(whole, recipe, roles))
+        keys = roles.user or roles.address or roles.session
+        visitors = numbered(whole.cells.select(keys)) if keys else whole.lines
+        recipe = replace(recipe, private=private_conditions(roles, whole.__getitem__, visitors))
     is_private = to_share and not recipe.identifiers
     if is_private:
-        _refuse_identifying(table, recipe, roles)
-    table, clicks = _clicks(table, recipe, roles)
+        _refuse_identifying(table, roles)
+    clicks = _clicks(table, roles)
     # A session of nobody known has a visitor to itself.
-    nobody = -1 - pl.col("session").cast(pl.Int64)
-    visitors = clicks.select(pl.coalesce("^visitor$", nobody)).to_series()
+    visitors = clicks.select(pl.coalesce("^visitor$", -1 - col.session.cast(int))).to_series()
+    # The areas of a saved table of sessions are named already.
+    rules = recipe.areas or ("path" if table.is_saved or not to_share else None)
     if to_share:
-        # The areas of a saved table of sessions are named already.
-        rules = recipe.areas or ("path" if is_session_table(table) else None)
         symbols, area_map = page_areas(clicks["page"], rules, visitors, is_private)
-        table.notes.extend(pooling_notes(symbols, recipe.areas))
+        table.notes += pooling_notes(symbols, rules)
     else:
-        symbols, area_map = map_areas(clicks["page"], recipe.areas or "path")
-    channels = clicks.select(pl.selectors.starts_with(CHANNEL)).get_columns()
+        symbols, area_map = map_areas(clicks["page"], rules)
     is_first = clicks.select(changes("session")).to_series()
     rows = clicks["row"].filter(is_first)
-    asked = _covariates(table, recipe, rows)
+    first_visitors = visitors.filter(is_first)
+    wanted = dict.fromkeys(roles.covariates + roles.categorical)
+    asked = [covariate(table, name, rows, name in roles.categorical) for name in wanted]
+    channels = clicks.select(f"^{CHANNEL}.*$").get_columns()
     if is_private:
+        asked = [without_private_urls(one, first_visitors) for one in asked]
         channels = [without_private_urls(one, visitors) for one in channels]
-        asked = [without_private_urls(one, visitors.filter(is_first)) for one in asked]
-    own = []
-    if "visitor" in clicks:
-        own.append(
-            numbered(visitors.filter(is_first).to_frame())[0].cast(pl.Int64).alias("visitor")
-        )
-    if "time" in clicks:
-        own.extend(timing(clicks, recipe.timezone))
-    if recipe.identifiers:
-        own.extend(_identifiers(table, roles, rows))
-    own.extend(_saved_attributes(table, roles, rows, is_private))
-    attributes = pl.DataFrame({one.name: one for one in [*own, *asked]})
-    weights = table.required_numbers(roles["weight"][0]).gather(rows) if "weight" in roles else None
-    ids = None
-    if len(roles.get("session", ())) == 1:
-        ids = session_labels(table.cells[roles["session"][0]].gather(rows))
-    # Long or textual session ids are often cookies.
-    if is_private and ids is not None and not (ids.dtype.kind == "i" and abs(ids).max() < 10**8):
-        ids = None
-    named = {one.name.removeprefix(CHANNEL): one for one in channels}
-    sessions = assemble(clicks.with_columns(symbol=symbols), attributes, weights, ids, named)
-    funnel = funnel_table(
-        {"blank, title or header": table.n_skipped, **table.left_out}, len(table.cells)
+    own = [encoded(first_visitors)[0].cast(int).alias("visitor")] if "visitor" in clicks else []
+    if roles.time:
+        own.extend(timing(clicks, roles.timezone))
+    attributes = chain(own, _other_attributes(table, roles, rows, is_private), asked)
+    sessions = assemble(
+        clicks,
+        _with_whole_numbers(symbols),
+        pl.DataFrame({one.name: one for one in attributes}),
+        table.required_numbers(*roles.weight).gather(rows) if roles.weight else None,
+        session_labels(table, roles, rows, is_private),
+        {one.name.removeprefix(CHANNEL): _with_whole_numbers(as_symbols(one)) for one in channels},
     )
+    funnel = funnel_table(table.left_out, len(table.cells))
     names = [one.name for one in asked]
-    notes = _notes(table, roles, recipe)
-    return TableSessions(_with_whole_numbers(sessions), names, notes, area_map, funnel, recipe)
+    return Loaded(sessions, "", names, _notes(table, roles), area_map, funnel, recipe=recipe)
 
 
 def _read(source: Source, recipe: Recipe) -> tuple[Table, Recipe]:
@@ -118,95 +103,65 @@ def _read(source: Source, recipe: Recipe) -> tuple[Table, Recipe]:
             recipe.refuse("separator header", "with a DataFrame")
         table = frame_table(source)
     else:
-        files = find_files(source)
-        if holds_text_lines(files[0]) and files[0].stat().st_size and is_log(files[0]):
-            raise ValueError(f"{files[0]} is a web log. Load it without naming any column.")
+        first, *_ = files = find_files(source)
+        if kind_of(first) == TEXT and first.stat().st_size and is_log(first):
+            raise ValueError(f"{first} is a web log. Load it without naming any column.")
         table, recipe = read_tables(files, recipe)
     if table.cells.is_empty():
         raise ValueError(f"{table.name} has no rows. Give a table that holds clicks.")
-    return replace(table, points=recipe.decimal or table.points), recipe
+    table.points = recipe.decimal or table.points
+    return table, recipe
 
 
-def _clicks(table: Table, recipe: Recipe, roles: Roles) -> tuple[Table, pl.DataFrame]:
-    """The rows that are used, and their clicks in order."""
-    read = long_clicks if recipe.format == (CLICKS,) else wide_clicks
-    table, clicks = read(table, recipe, roles)
+def _clicks(table: Table, recipe: Recipe) -> pl.DataFrame:
+    clicks = (long_clicks if recipe.format == (CLICKS,) else wide_clicks)(table, recipe)
     is_cut = "uncut" not in clicks or not clicks["uncut"].any()
-    if is_cut and recipe.timeout not in (DEFAULT_TIMEOUT, float("inf")):
-        raise Refusal(
-            f"{table.name} is already cut into sessions. Leave ", Option("timeout"), " out."
-        )
+    if is_cut and recipe.timeout not in (DEFAULT_TIMEOUT, math.inf):
+        recipe.refuse("timeout", f"here: {table.name} is already cut into sessions")
     if not clicks["page"].count():
         raise ValueError(f"{table.name} holds no page. {table.describe()}")
-    return table, clicks
+    return clicks
 
 
-def _private_conditions(table: Table, recipe: Recipe, roles: Roles) -> tuple[str, ...]:
-    keys = roles.get("user") or roles.get("address") or roles.get("session")
-    visitors = numbered(table.cells[keys])[0] if keys else table.lines
-    return private_conditions(recipe, lambda name: table.cells[table.column(name)], visitors)
-
-
-def _refuse_identifying(table: Table, recipe: Recipe, roles: Roles) -> None:
-    ids = [name for role in ("session", "user", "address") for name in roles.get(role, ())]
-    ids += (
-        []
-        if is_session_table(table)
-        else ids_of("client", table, recipe) + ids_of("person", table, recipe)
-    )
+def _refuse_identifying(table: Table, recipe: Recipe) -> None:
+    ids = [*recipe.session, *recipe.user, *recipe.address]
+    if not table.is_saved:
+        ids += ids_of("client", table, recipe) + ids_of("person", table, recipe)
     for name in described(table, recipe):
         if name in ids:
             fact = f"The column {name!r} identifies visitors. Leave it out, or give "
             raise Refusal(fact, Option("identifiers", True), ".")
 
 
-def _identifiers(table: Table, roles: Roles, rows: pl.Series) -> list[pl.Series]:
-    names = {"address": "client", "user": "identity"}
-    ids = (pl.concat_str(roles[r], separator=" ").alias(names[r]) for r in names if r in roles)
-    return table.cells[rows].select(ids).get_columns()
+def _other_attributes(
+    table: Table, recipe: Recipe, rows: pl.Series, is_private: bool
+) -> Iterator[pl.Series]:
+    """Any identifiers, and what ``session_table`` wrote: if private, only what names nobody."""
+    for name, keys in ("client", recipe.address), ("identity", recipe.user):
+        if keys and recipe.identifiers:
+            yield from table.cells[rows].select(pl.concat_str(keys, separator=" ").alias(name))
+    for name in table.cells.columns if table.is_saved else ():
+        is_of_clicks = re.match(f"(session|sequence|stays|weight)$|{CHANNEL_COLUMN}", name)
+        if name in ATTRIBUTES or not (is_private or is_of_clicks):
+            yield covariate(table, name, rows, name in table.candidates("code"))
 
 
-def _saved_attributes(
-    table: Table, roles: Roles, rows: pl.Series, is_private: bool
-) -> list[pl.Series]:
-    """The other columns of what ``session_table`` wrote; if private, those known to name nobody."""
-    if not is_session_table(table):
-        return []
-    taken = {name for names in roles.values() for name in names}
-    names = [n for n in table.cells.columns if n not in taken and not n.startswith(CHANNEL_COLUMN)]
-    names = [name for name in names if name in ATTRIBUTES or not is_private]
-    return [covariate(table, name, rows, name in table.candidates("code")) for name in names]
+def _with_whole_numbers(symbols: pl.Series) -> Channel:
+    """An Enum as a channel, whose symbols are numbers if all its labels are."""
+    channel = coded(symbols)
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", str(symbol)) for symbol in channel.symbols):
+        return channel.recoded(sorted(map(int, channel.symbols)))
+    return channel
 
 
-def _covariates(table: Table, recipe: Recipe, rows: pl.Series) -> list[pl.Series]:
-    codes = list(map(table.column, recipe.categorical))
-    names = dict.fromkeys(map(table.column, recipe.covariates + recipe.categorical))
-    found = (covariate(table, name, rows, name in codes) for name in names)
-    # The covariate "visitor" says whose sessions belong together.
-    is_own = is_session_table(table)
-    return [
-        one.alias("visitor (covariate)") if one.name == "visitor" and not is_own else one
-        for one in found
-    ]
-
-
-def _with_whole_numbers(sessions: Sequences) -> Sequences:
-    """Symbols as numbers, in the pages and in each channel whose labels all are."""
-
-    def converted(channel: Channel) -> Channel:
-        if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", str(symbol)) for symbol in channel.symbols):
-            return channel.recoded(sorted(map(int, channel.symbols)))
-        return channel
-
-    codes, symbols = converted(Channel(sessions.codes, sessions.symbols))
-    if symbols == sessions.symbols and not sessions.channels:
-        return sessions
-    channels = {name: converted(channel) for name, channel in sessions.channels.items()}
-    return replace(sessions, codes=codes, symbols=symbols, channels=channels)
-
-
-def _notes(table: Table, roles: Roles, recipe: Recipe) -> list[str]:
-    taken = [] if recipe.header is False else [describe_columns(roles)]
-    notes = list(dict.fromkeys(taken + table.notes))
-    gone = [f"{counted(n, 'row')} ({reason})" for reason, n in table.left_out.items() if n]
-    return [*notes, f"Left out: {', '.join(gone)}."] if gone else notes
+def _notes(table: Table, recipe: Recipe) -> list[str]:
+    roles = {role: getattr(recipe, role) for role in ROLES}
+    roles["channels"] = list(chain(*channel_columns(table, recipe).values()))
+    notes = [] if recipe.header is False else [describe_columns(roles)]
+    notes += dict.fromkeys(table.notes)
+    left_out = +table.left_out
+    del left_out[SKIPPED]
+    if left_out:
+        gone = (f"{counted(n, 'row')} ({reason})" for reason, n in left_out.items())
+        notes.append(f"Left out: {', '.join(gone)}.")
+    return notes

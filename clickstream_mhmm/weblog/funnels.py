@@ -13,16 +13,14 @@ def funnel_table(removed: dict[str, int], n_left: int) -> pd.DataFrame:
     return pd.DataFrame({"removed": counts, "left": n_left + counts.sum() - counts.cumsum()})
 
 
-def step_names(reasons: pl.Series) -> pl.Series:
-    """An Enum of rules and filters, as one of the funnel's steps. Some rules share a step."""
+def step_names(reasons: pl.Series) -> pd.Series:
+    """An Enum of rules and filters, as the funnel's steps. Some rules share a step."""
     steps = cast(pl.Enum, reasons.dtype).categories.replace(SWITCHES)
-    return steps.cast(pl.Enum(steps.unique(maintain_order=True))).gather(reasons.to_physical())
+    steps = steps.cast(pl.Enum(steps.unique(maintain_order=True)))
+    return steps.gather(reasons.to_physical()).to_pandas()
 
 
 def log_funnel(n_skipped: int, n_rejected: int, reasons: pl.Series) -> pd.DataFrame:
-    steps = step_names(reasons)
-    counts = dict.fromkeys(cast(pl.Enum, steps.dtype).categories, 0) | dict(
-        steps.drop_nulls().value_counts().rows()
-    )
-    removed = {"blank, directive or header": n_skipped, "rejected": n_rejected, **counts}
+    removed = {"blank, directive or header": n_skipped, "rejected": n_rejected}
+    removed |= step_names(reasons).value_counts(sort=False).items()
     return funnel_table(removed, reasons.null_count())

@@ -3,94 +3,35 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeAlias
-
-import pandas as pd
+from typing import Any, TypeAlias
 
 from ..sequences import Sequences
 from ..support.finding import find_files
-from ..support.notes import Note, Option, Refusal
-from .areas import AreaMap
+from ..support.notes import Option, Refusal
 from .cautions import cleaning_notes, outsize_agent, outsize_visitor
 from .cleaning.lines import screen
 from .cleaning.proxies import hidden_visitors
 from .cleaning.steps import clean
-from .enrich import UNKNOWN
 from .events import table_sessions
 from .files import Frame, Source
 from .funnels import log_funnel
+from .loaded import MODELLED_CLICKS as MODELLED_CLICKS
+from .loaded import UNUSED_COVARIATE as UNUSED_COVARIATE
+from .loaded import Loaded as Loaded
+from .loaded import usable_covariates
 from .logs.blocks import is_log
-from .logs.reading import map_blocks
-from .logs.records import Reading, decode
+from .logs.reading import LogReader
 from .logs.request_tables import holds_requests, is_request_table
 from .recipe import CLICKS, LOGS, SESSIONS, TABLES, Recipe, options_for, taking
 from .sessions import build_sessions
-from .summaries import session_table
-from .tables.reading import is_parquet
 from .tables.table import frame_table
 
 SITE_COVARIATES = ("region", "device", "month")
-MODELLED_CLICKS = (2, 20)
-UNUSED_COVARIATE = "unused covariate"  # the kind of a note
 
 RecipeOrFile: TypeAlias = Recipe | str | os.PathLike[str] | None
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Loaded:
-    """Sessions and how they came about. A table of clicks has no ``rejected``.
-
-    ``source`` describes the input for a caption, ``covariates`` are those fit for a model, and
-    ``notes`` say what a reader should know. Only a simulated site has a ``truth``. ``outsize`` are
-    sentences on a visitor or an agent with too large a share. ``paths`` and ``recipe`` would load
-    the same again.
-    """
-
-    sessions: Sequences
-    source: str
-    covariates: list[str]
-    notes: list[str]
-    area_map: AreaMap | None
-    funnel: pd.DataFrame | None = None
-    rejected: pd.DataFrame | None = None
-    truth: Any = None
-    outsize: tuple[str, ...] = ()
-    paths: list[str] = field(default_factory=list)
-    recipe: Recipe = field(default_factory=Recipe)
-
-    @cached_property
-    def modelled(self) -> Sequences:
-        """The sessions of 2 to 20 clicks, which are those that the thesis models."""
-        if not len(modelled := self.sessions.with_length(*MODELLED_CLICKS)):
-            raise ValueError(
-                f"{self.source} has no session of 2 to 20 clicks. "
-                "Give more data or a longer timeout."
-            )
-        return modelled
-
-    def with_modelled_covariates(self) -> Self:
-        """The same, with only the covariates that vary among the ``modelled`` sessions."""
-        covariates, notes = _usable_covariates(self.modelled, self.covariates)
-        return replace(self, covariates=covariates, notes=self.notes + notes)
-
-    @property
-    def removed(self) -> pd.DataFrame:
-        """What went for its behaviour, with its share of the would-be page views."""
-        gone = (one for one in self.recipe.findings if not one.remedy)
-        rows = [(one.step, one.what, one.views, one.share) for one in gone]
-        return pd.DataFrame(rows, columns=["step", "path or agent", "requests", "share"])
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """One row per session."""
-        return session_table(self.sessions)
-
-    def __repr__(self) -> str:
-        return f"Loaded({self.source}: {self.sessions!r})"
 
 
 @taking(*options_for(LOGS, TABLES))
@@ -102,24 +43,32 @@ def load_sessions(
     Without a ``recipe``, one is inferred from the input. With one, or the name of its file, it is
     applied and nothing is guessed. Each further option replaces its entry; see ``Recipe``. Naming
     a column makes the input a table of clicks.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> import pandas as pd
+    >>> times = ["2024-03-05 09:00", "2024-03-05 09:05", "2024-03-05 11:00"]
+    >>> clicks = pd.DataFrame({"user_id": 7, "time": times, "page": ["Home", "Rooms", "Home"]})
+    >>> loaded = cm.load_sessions(clicks)
+    >>> loaded.sessions.to_lists()
+    [['Home', 'Rooms'], ['Home']]
+    >>> loaded.notes[0]
+    "Columns taken: 'page' as page; 'user_id' as user; 'time' as time."
+
+    The recipe reads other data in the same way, and an option replaces its entry.
+
+    >>> loaded.recipe.save("recipe.toml")
+    >>> cm.load_sessions(clicks, recipe="recipe.toml", timeout=60).sessions.to_lists()
+    [['Home'], ['Rooms'], ['Home']]
     """
     source = _reusable(source)
     given = _recipe(recipe, options)
-    if given.format:
-        is_table = given.format[0] in (CLICKS, SESSIONS)
-    else:
-        is_table = not given.log_format and (
-            bool(given.given_for(TABLES)) or not _holds_requests(source)
-        )
-    if not is_table:
+    if _holds_requests(source, given):
         return log_sessions(source, recipe=given, progress=progress)
     _refuse_options(given, LOGS)
-    found = table_sessions(source, given, to_share=True)
-    asked = found.covariates or [n for n in SITE_COVARIATES if n in found.sessions.covariates]
-    loaded = Loaded(
-        found.sessions, "", asked, found.notes, found.area_map, found.funnel, recipe=found.recipe
-    )
-    return _finished(loaded, source, given, "USER_COLUMN=ID")
+    loaded = table_sessions(source, given, to_share=True)
+    return _finished(loaded, source, "USER_COLUMN=ID")
 
 
 @taking(*options_for(LOGS))
@@ -129,43 +78,55 @@ def log_sessions(
     """``read_logs``, ``page_views`` and ``sessionize`` in one pass, which holds only page views.
 
     The arguments are as for ``load_sessions``.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> from pathlib import Path
+    >>> line = '192.0.2.1 - - [05/Mar/2024:09:0{}:00 +0100] "GET {} HTTP/1.1" 200 512\\n'
+    >>> requests = enumerate(["/", "/logo.png", "/rooms/1"])
+    >>> _ = Path("access.log").write_text("".join(line.format(*one) for one in requests))
+    >>> loaded = cm.log_sessions("access.log")
+    >>> loaded.sessions.to_lists()
+    [['Home', 'rooms']]
+    >>> loaded.funnel.query("removed > 0")["removed"].to_dict()
+    {'asset or download': 1}
     """
     source = _reusable(source)
     given = _recipe(recipe, options)
     _refuse_options(given, TABLES)
-    reading = Reading(given)
-    finish = partial(decode, forwarded=given.forwarded)
-
-    def blocks(one: Recipe) -> Any:
-        return map_blocks(partial(screen, recipe=one, decode=finish), source, reading, progress)
-
-    cleaned = clean(blocks, given)
+    reader = LogReader(source, given, progress)
+    cleaned = clean(
+        lambda one: reader.map(partial(screen, recipe=one, decode=reader.decode)), given
+    )
     views = cleaned.views
-    rejected = reading.rejected.to_pandas()
-    funnel = log_funnel(reading.n_skipped, len(rejected), cleaned.reasons)
+    rejected = reader.rejected
+    funnel = log_funnel(reader.n_skipped, len(rejected), cleaned.reasons)
     if views.is_empty():
         removed = ", ".join(f"{step}: {n:,}" for step, n in funnel["removed"].items() if n)
         raise ValueError(f"{_describe(source)} holds no page view by a person ({removed}).")
     sessions, area_map, of_areas = build_sessions(views, given, to_share=True)
-    visitor = given.visitor
-    notes = reading.notes + cleaning_notes(cleaned) + of_areas
-    if not visitor.startswith(("login", "cookie")):
+    notes = reader.notes + cleaning_notes(cleaned) + of_areas
+    known_by = given.visitor
+    condition = {"login": "user=NAME", "cookie": "cookie=*ID*"}.get(known_by[:6])
+    if not condition:
         notes += hidden_visitors(views)
-    for file, line, reason in reading.rejected.head(1).rows():
+    for file, line, reason in rejected.head(1).to_numpy():
         notes.append(
-            f"{len(rejected):,} of {funnel['left'].iloc[0]:,} lines could not be read; the first "
+            f"{len(rejected):,} of {funnel['left'].max():,} lines could not be read; the first "
             f"is line {line} of {Path(file).name} ({reason})."
         )
-    by_default = "address and agent" if views["user_agent"].count() else "address alone"
+    if known_by == "agent":
+        known_by = "address and agent" if views["user_agent"].count() else "address alone"
     notes.append(
-        f"Visitors are known by {by_default if visitor == 'agent' else visitor}"
-        f", and a pause of over {given.timeout:g} s ends a session."
+        f"Visitors are known by {known_by}, and a pause of over {given.timeout:g} s ends a session."
     )
-    loaded = Loaded(sessions, "", list(SITE_COVARIATES), notes, area_map, funnel, rejected)
-    recipe = reading.completed(cleaned.recipe)
-    loaded = replace(loaded, outsize=tuple(outsize_agent(views)), recipe=recipe)
-    condition = {"login": "user=NAME", "cookie": "cookie=*ID*"}.get(visitor[:6], "client=ADDRESS")
-    return _finished(loaded, source, given, condition)
+    recipe = reader.completed(cleaned.recipe)
+    outsize = outsize_agent(views)
+    loaded = Loaded(
+        sessions, "", [], notes, area_map, funnel, rejected, outsize=outsize, recipe=recipe
+    )
+    return _finished(loaded, source, condition or "client=ADDRESS")
 
 
 @taking(*(name for name in options_for(TABLES) if name != "identifiers"))
@@ -193,10 +154,21 @@ def read_events(source: Source, **options: Any) -> Sequences:
     timezone : in which start, weekday and month are given.
     time_format : a strftime format, or one of s, ms, us, ns and excel.
     decimal, separator, header : where in doubt. ``header=False`` is one sequence per line.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> import pandas as pd
+    >>> clicks = pd.DataFrame({"id": [1, 1, 2], "step": [2, 1, 1], "page": list("bac")})
+    >>> cm.read_events(clicks, session="id").to_lists()
+    [['a', 'b'], ['c']]
+    >>> paths = pd.DataFrame({"sequence": ["Home > Info", "Home"], "age": [31, 58]})
+    >>> cm.read_events(paths, covariates="age").covariates["age"].tolist()
+    [31, 58]
     """
-    found = table_sessions(source, Recipe().with_options(**options), to_share=False)
-    logging.getLogger("clickstream_mhmm").warning("\n".join(found.notes))
-    return found.sessions
+    loaded = table_sessions(source, Recipe().with_options(**options), to_share=False)
+    logging.getLogger("clickstream_mhmm").warning("\n".join(loaded.notes))
+    return loaded.sessions
 
 
 def _recipe(recipe: RecipeOrFile, options: dict[str, Any]) -> Recipe:
@@ -210,19 +182,20 @@ def _refuse_options(recipe: Recipe, scope: str) -> None:
         raise Refusal("The option ", Option(name), f" is for {scope}, and this is not read as one.")
 
 
-def _finished(loaded: Loaded, source: Any, given: Recipe, condition: str) -> Loaded:
+def _finished(loaded: Loaded, source: Any, condition: str) -> Loaded:
     """With what logs and tables both get. ``condition`` would drop one visitor."""
-    covariates, notes = _usable_covariates(loaded.sessions, loaded.covariates)
-    area_map = loaded.area_map
-    notes += area_map.notes if area_map and given.areas else []
-    paths = [] if isinstance(source, Frame) else source
+    sessions = loaded.sessions
+    names = loaded.covariates or [name for name in SITE_COVARIATES if name in sessions.covariates]
+    covariates, notes = usable_covariates(sessions, names)
+    if loaded.area_map and loaded.recipe.areas:
+        notes += loaded.area_map.notes
     return replace(
         loaded,
         source=_describe(source),
         covariates=covariates,
         notes=loaded.notes + notes,
-        outsize=(*outsize_visitor(loaded.sessions, condition), *loaded.outsize),
-        paths=list(map(os.fspath, paths)),
+        outsize=outsize_visitor(sessions, condition) + loaded.outsize,
+        paths=[] if isinstance(source, Frame) else list(map(os.fspath, source)),
     )
 
 
@@ -233,17 +206,16 @@ def _reusable(source: Source) -> Any:
     return [source] if isinstance(source, str | os.PathLike) else list(source)
 
 
-def _holds_requests(source: Source) -> bool:
+def _holds_requests(source: Source, recipe: Recipe) -> bool:
+    if recipe.format:
+        return recipe.format[0] not in (CLICKS, SESSIONS)
+    if recipe.log_format or recipe.given_for(TABLES):
+        return bool(recipe.log_format)
     if isinstance(source, Frame):
         return holds_requests(frame_table(source.head(0)).cells.columns)
     with warnings.catch_warnings(action="ignore"):
         files = find_files(source)
-    return any(
-        ".log" in file.suffixes
-        or is_request_table(file)
-        or (not is_parquet(file) and is_log(file, json=True))
-        for file in files
-    )
+    return any(".log" in file.suffixes or is_request_table(file) or is_log(file) for file in files)
 
 
 def _describe(source: Any) -> str:
@@ -252,18 +224,3 @@ def _describe(source: Any) -> str:
         return "a table in memory"
     first = Path(source[0]).absolute().name
     return first if len(source) == 1 else f"{first} and {len(source) - 1:,} more"
-
-
-def _usable_covariates(sessions: Sequences, names: Iterable[str]) -> tuple[list[str], list[str]]:
-    """The covariates that vary among these sessions, and a sentence on each of the others."""
-    usable = []
-    notes: list[str] = []
-    for name in names:
-        values = sessions.covariates[name].dropna().unique()
-        if len(values) > 1:
-            usable.append(name)
-            continue
-        is_given = len(values) and values[0] != UNKNOWN
-        why = "it is the same in every session" if is_given else "the input does not give it"
-        notes.append(Note(f"The covariate {name} is left out: {why}.", kind=UNUSED_COVARIATE))
-    return usable, notes

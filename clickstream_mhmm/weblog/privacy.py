@@ -1,6 +1,7 @@
 """The one rule of privacy: nothing is named in an output unless five visitors share it."""
 
 import polars as pl
+from polars import col
 
 from ..support.notes import Note, Option
 
@@ -14,7 +15,7 @@ _NO_PLAIN_WORD = r"@|%40|\d\.\d+\.\d|\d{5}|\d\pL+\d|\w{20}"
 def shared_values(values: pl.Series, visitors: pl.Series) -> pl.Series:
     """The distinct values that enough visitors have."""
     pairs = pl.DataFrame({"value": values, "visitor": visitors}).drop_nulls().unique()
-    return pairs.group_by("value").len().filter(pl.col("len") >= MANY_VISITORS)["value"]
+    return pairs.group_by("value").len().filter(col.len >= MANY_VISITORS)["value"]
 
 
 def nameable(values: pl.Series, visitors: pl.Series) -> pl.Series:

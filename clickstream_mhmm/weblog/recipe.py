@@ -7,23 +7,24 @@ input. A recipe with a ``format`` is complete, and is applied as it stands.
 import math
 import os
 import re
-import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import Field, dataclass, field, fields, replace
 from functools import wraps
-from inspect import Parameter, signature
+from inspect import Parameter, Signature, signature
 from numbers import Real
 from pathlib import Path
+from textwrap import wrap
 from typing import Any, NamedTuple, TypeVar, cast
 
 import tomlkit
+from tomlkit import comment
 
 from ..support.atomic import replacing
 from ..support.notes import Option, Refusal
 from ..support.words import listed
-from .names import plain_name
+from .names import REQUEST_NAMES, plain_name
 from .rules import SWITCHES
-from .toml_files import AreaRules, new_document, read_area_rules, read_toml, rules_file
+from .toml_files import AreaRules, area_rules, new_document, read_toml, rules_file
 
 DEFAULT_TIMEOUT = 600
 NOT_SAVED = "(not saved)"
@@ -33,8 +34,6 @@ LOGS = "logs"
 TABLES = "tables of clicks"
 CLICKS = "one row per click"
 SESSIONS = "one row per session"
-_LOG_FORMATS = "combined vhost_combined common vhost_common alb iis cloudfront json custom table"
-FORMATS = (*_LOG_FORMATS.split(), CLICKS, SESSIONS)
 
 Names = tuple[str, ...]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -70,7 +69,9 @@ class Recipe:
     may name somebody. These two, and ``identifiers``, are never saved.
     """
 
-    format: Names = _entry((), "What the input is. Without this entry, the others are inferred.")
+    format: Names = _entry(
+        (), "What the input is. Without this entry, the others are inferred.", "files"
+    )
     log_format: str | None = _entry(None, "Your Apache or nginx format, if it is not known.", LOGS)
     session: Names = _entry((), "The session of each click, in one column or several.", TABLES)
     user: Names = _entry((), "The visitor, in one column or several.", TABLES)
@@ -111,21 +112,11 @@ class Recipe:
     private: Names = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
-        for name in ("timeout", "max_duration"):
-            seconds = getattr(self, name)
-            if seconds is not None and not (isinstance(seconds, Real) and float(seconds) >= 0):
-                raise Refusal(Option(name), f" must be seconds, 0 or more; got {seconds!r}.")
         for name, entry in ENTRIES.items():
             value = getattr(self, name)
-            is_plain = entry.type in (str, str | None, bool, bool | None)
-            if (is_plain and not isinstance(value, cast(type, entry.type))) or (
-                name in _SINGLE and value[1:]
-            ):
-                raise Refusal(Option(name), f" cannot be {value!r}. {entry.metadata['about']}")
-        for name, (pattern, choices) in _CHOICES.items():
-            for value in as_names(getattr(self, name)):
-                if not re.fullmatch(pattern, value):
-                    raise Refusal(Option(name), f" must be {choices}; got {value!r}.")
+            if value != entry.default and not _is_valid(entry, value):
+                about = entry.metadata["about"]
+                raise Refusal(Option(name), f" cannot be {_plain(value)!r}. {about}")
 
     def with_options(self, **options: Any) -> "Recipe":
         """This recipe with each option in place of its entry. ``None`` is "not given".
@@ -144,11 +135,9 @@ class Recipe:
             added = _updated(filed, added) if option == "keep" else filed + added
             given[option] = _updated(getattr(self, option), added)
         if "areas" in given:
-            given["areas"] = read_area_rules(given["areas"])
-        if hasattr(given.get("links"), "edges"):
-            given["links"] = given["links"].to_directed().edges()
-        if "links" in given:
-            given["links"] = list(given["links"])
+            given["areas"] = area_rules(in_file.get("areas") if in_file else given["areas"])
+        if (links := given.get("links")) is not None:
+            given["links"] = list(links.to_directed().edges() if hasattr(links, "edges") else links)
         for name in given:
             if ENTRIES[name].default == ():
                 given[name] = as_names(given[name])
@@ -161,62 +150,61 @@ class Recipe:
 
     def given_for(self, scope: str) -> list[str]:
         """The entries that concern only ``LOGS``, or only ``TABLES``, and are not at default."""
-        names = (name for name, entry in ENTRIES.items() if entry.metadata["scope"] == scope)
-        return [name for name in names if getattr(self, name) != ENTRIES[name].default]
+        return [name for name in self._given if ENTRIES[name].metadata["scope"] == scope]
+
+    @property
+    def _given(self) -> list[str]:
+        return [name for name, entry in ENTRIES.items() if getattr(self, name) != entry.default]
 
     def refuse(self, names: str, *because: str | Option) -> None:
         """Stop if any of these entries, parted by spaces, is given."""
-        for name in names.split():
-            if getattr(self, name) != ENTRIES[name].default:
-                raise Refusal("The option ", Option(name), " cannot be used ", *because, ".")
+        for name in filter(self._given.__contains__, names.split()):
+            raise Refusal("The option ", Option(name), " cannot be used ", *because, ".")
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], **options: Any) -> "Recipe":
         """The recipe in a file, with any options in place of its entries."""
-        content = read_toml(Path(path).expanduser(), "recipe")
-        tables = {name: content.pop(name, {}) for name in ("fields", "removed")}
+        file = Path(path).expanduser()
+        content = read_toml(file, "recipe")
+        tables: dict[str, Any] = {}
+        for name, keys in ("fields", REQUEST_NAMES), ("removed", SWITCHES):
+            table = content.pop(name, {})
+            if not isinstance(table, dict) or table.keys() - keys:
+                raise ValueError(f"In {path}, [{name}] should be a table of {listed(keys, 30)}.")
+            tables[name] = {key: as_names(values) for key, values in table.items()}
         for name in content.keys() - _SAVED:
             raise ValueError(f"{path} has the unknown entry {name!r}. Mend or delete that line.")
-        if options.get("areas") is not None:
-            content.pop("areas", None)
-        elif isinstance(areas := content.get("areas"), str) and areas != "path":
-            options["areas"] = Path(path).expanduser().parent / content.pop("areas")
-        for name, table in tables.items():
-            if not isinstance(table, dict):
-                raise ValueError(f"In {path}, {name} should be a table, under the line [{name}].")
-            tables[name] = {key: as_names(values) for key, values in table.items()}
+        areas = content.pop("areas", None)
+        if options.get("areas") is None:
+            is_file = isinstance(areas, str) and areas != "path"
+            options["areas"] = file.parent / areas if is_file else areas
         return cls(**tables).with_options(**content).with_options(**options)
 
     def text(self, areas_file: str | None = None) -> str:
         """The recipe as TOML. It holds the rules of the areas, or else names their file."""
         document = new_document("How the input is read. An option replaces its entry.")
-        values = {name: getattr(self, name) for name in _SAVED}
-        if isinstance(self.areas, dict):
+        shown = [
+            "timeout",
+            "timezone",
+            *self._given,
+            *(["visitor", "skip"] if self.removed else []),
+        ]
+        values = {name: _plain(getattr(self, name)) for name in _SAVED if name in shown}
+        for option in values.keys() & {"keep", "drop"}:
+            values[option] = as_names(map(self._as_saved, getattr(self, option)))
+        if areas_file and isinstance(self.areas, dict):
             values["areas"] = areas_file
-        for option in ("keep", "drop"):
-            values[option] = as_names(map(self._as_saved, values[option]))
-        always = ["timeout", "timezone"] + (["visitor", "skip"] if self.removed else [])
         for name, value in values.items():
-            if name in always or value != ENTRIES[name].default:
-                for line in textwrap.wrap(
-                    ENTRIES[name].metadata["about"], 98, break_on_hyphens=False
-                ):
-                    document.add(tomlkit.comment(line))
-                is_single = (
-                    isinstance(value, tuple) and len(value) == 1 and name not in ("keep", "drop")
-                )
-                document[name] = value[0] if is_single else value
+            for line in wrap(ENTRIES[name].metadata["about"], 98, break_on_hyphens=False):
+                document.add(comment(line))
+            document[name] = value
         for one in self.findings:
             if one.remedy:
-                document.add(
-                    tomlkit.comment(f"To remove a suspect with {one.share:.1%}, {one.remedy}")
-                )
+                document.add(comment(f"To remove a suspect with {one.share:.1%}, {one.remedy}"))
         if self.fields:
             document["fields"] = self.fields
         if self.removed:
             document["removed"] = self._removed_table()
-        if isinstance(self.areas, dict) and not areas_file:
-            document["areas"] = self.areas
         return tomlkit.dumps(document)
 
     def _as_saved(self, condition: str) -> str:
@@ -226,16 +214,14 @@ class Recipe:
     def _removed_table(self) -> Any:
         shares = {(one.rule, one.what): one.share for one in self.findings if not one.remedy}
         table = tomlkit.table()
-        table.add(tomlkit.comment("Delete a line to bring its requests back. # stands for digits."))
-        table.add(tomlkit.comment("Each share is of the would-be page views."))
+        table.add(comment("Delete a line to bring its requests back. # stands for digits."))
+        table.add(comment("Each share is of the would-be page views."))
         for rule, names in self.removed.items():
-            lines = tomlkit.array()
+            lines = table[rule] = tomlkit.array()
             for name in names:
-                lines.add_line(name, comment=f"{shares.get((rule, name), 0):.1%}", indent="  ")
-            lines.add_line(indent="")
-            table[rule] = lines if len(names) > 1 else list(names)
-            if len(names) == 1:
-                table[rule].comment(f"{shares.get((rule, names[0]), 0):.1%}")
+                lines.add_line(name, comment=f"{shares.get((rule, name), 0):.1%}")
+            if names:
+                lines.add_line(indent="")
         return table
 
     def save(self, path: str | os.PathLike[str], areas_file: str | None = None) -> None:
@@ -250,18 +236,32 @@ class Recipe:
 ENTRIES = {entry.name: entry for entry in fields(Recipe) if entry.metadata}
 _SAVED = [name for name in ENTRIES if name != "identifiers"]
 _SINGLE = ("order", "page", "event_id", "sequence", "weight")
-# For each entry of few values, a regular expression for them and their description.
+# For each entry of few values, a regular expression for them.
 _CHOICES = {
-    "visitor": (
-        "agent|address|login|referrer|cookie(:.+)?",
-        "agent, address, login, referrer or cookie:NAME",
-    ),
-    "format": ("|".join(FORMATS), f"among {listed(FORMATS, 30)}"),
-    "removed": ("|".join(SWITCHES), "a table of rules, as it was written"),
-    "decimal": ("[.,]", "'.' or ','"),
-    "proxies": ("private|intranet|cdn", "private, intranet or cdn"),
-    "skip": ("|".join(SWITCHES), f"among {listed(SWITCHES, 30)}"),
+    "visitor": "agent|address|login|referrer|cookie(:.+)?",
+    "format": "(vhost_)?(combined|common)|alb|iis|cloudfront|json|custom|table"
+    "|one row per (click|session)",
+    "decimal": "[.,]",
+    "proxies": "private|intranet|cdn",
+    "skip": "|".join(SWITCHES),
 }
+
+
+def _is_valid(entry: Field, value: Any) -> bool:
+    if entry.name in ("timeout", "max_duration"):
+        return isinstance(value, Real) and float(value) >= 0
+    if entry.name in _SINGLE:
+        return len(value) == 1
+    is_plain = entry.type in (str, str | None, bool, bool | None)
+    if is_plain and not isinstance(value, entry.type):  # type: ignore[arg-type]
+        return False
+    choices = _CHOICES.get(entry.name)
+    return not choices or all(re.fullmatch(choices, name) for name in as_names(value))
+
+
+def _plain(value: Any) -> Any:
+    """A value as one would write it, which for a single name is without brackets."""
+    return value[0] if isinstance(value, tuple) and len(value) == 1 else value
 
 
 def as_names(names: Any) -> Names:
@@ -303,7 +303,7 @@ def taking(*names: str) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         *own, _options = signature(function).parameters.values()
         added = (Parameter(n, Parameter.KEYWORD_ONLY, default=ENTRIES[n].default) for n in names)
-        shown = signature(function).replace(parameters=[*own, *added])
+        shown = Signature([*own, *added])
 
         @wraps(function)
         def checked(*arguments: Any, **options: Any) -> Any:
@@ -319,5 +319,4 @@ def taking(*names: str) -> Callable[[Function], Function]:
 
 def options_for(*scopes: str) -> list[str]:
     """The entries that are options for any input, and those for ``LOGS`` or ``TABLES``."""
-    names = (name for name, entry in ENTRIES.items() if entry.metadata["scope"] in ("", *scopes))
-    return [name for name in names if name != "format"]
+    return [name for name, entry in ENTRIES.items() if entry.metadata["scope"] in ("", *scopes)]

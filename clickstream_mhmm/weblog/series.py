@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import polars as pl
+from polars import col
 
 Result = TypeVar("Result", pl.Series, pl.DataFrame)
 
 
 def changes(*columns: str) -> pl.Expr:
     """Whether a row differs from the one before it in any of these columns."""
-    differs = (pl.col(name).ne_missing(pl.col(name).shift()) for name in columns)
+    differs = (col(name).ne_missing(col(name).shift()) for name in columns)
     return pl.any_horizontal(differs)
 
 
@@ -37,4 +38,9 @@ def wildcard(pattern: str, anything: str = ".*") -> str:
 def in_another_file(rows: pl.DataFrame, files: pl.Series) -> pl.Series:
     """Whether each row stood in an earlier one of the ``files`` too."""
     keys = pl.DataFrame({"row": rows.hash_rows(), "file": files})
-    return keys.select(pl.col("file") != pl.first("file").over("row")).to_series()
+    return keys.select(col.file != pl.first("file").over("row")).to_series()
+
+
+def as_symbols(labels: pl.Series) -> pl.Series:
+    """Each label as a symbol of its own, in a sorted Enum."""
+    return labels.cast(pl.Enum(labels.unique().drop_nulls().cast(pl.String).sort()))

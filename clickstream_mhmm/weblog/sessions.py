@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from numpy.typing import ArrayLike
+from polars import col
 
-from ..sequences import MISSING, Sequences
+from ..sequences import MISSING, Channel, Sequences
 from ..support.notes import Option, Refusal
-from .areas import AreaMap, as_symbols, map_areas
+from .areas import AreaMap, map_areas
 from .enrich import describe_agents, locate
 from .privacy import pooled, pooling_notes
 from .recipe import Recipe
@@ -20,7 +21,6 @@ from .visitors import comparable_page, referring_views, with_visitors
 # Spelled out because the calendar module follows the machine's locale.
 _WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 _MONTHS = "January February March April May June July August September October November December"
-_TIME = pl.col("time")
 # What this package says of a session. None of it names a visitor.
 ATTRIBUTES = (
     *("visitor", "start", "duration", "weekday", "month", "clicks", "pages"),
@@ -30,9 +30,9 @@ ATTRIBUTES = (
 
 def _session_starts(views: pl.DataFrame, rules: Recipe) -> pl.Series:
     """Whether each view starts a session. The views are sorted by ``visitor``, then by time."""
-    starts = changes("visitor") | (_TIME.diff().dt.total_microseconds() > rules.timeout * 1e6)
+    starts = changes("visitor") | (col.time.diff().dt.total_microseconds() > rules.timeout * 1e6)
     if rules.links is not None:
-        page = comparable_page(pl.col("path"))
+        page = comparable_page(col.path)
         move = pl.concat_str(page.shift(), page, separator="\n")
         starts |= (page != page.shift()) & ~move.is_in(_moves(rules.links).implode())
     found = views.select(starts.fill_null(True)).to_series()
@@ -83,7 +83,7 @@ def build_sessions(
             firsts.select("visitor"),
             timing(views, rules.timezone),
             views.group_by("session", maintain_order=True)
-            .agg(clicks=pl.len().cast(pl.Int64), pages=pl.col("path").n_unique().cast(pl.Int64))
+            .agg(clicks=pl.len().cast(pl.Int64), pages=col.path.n_unique().cast(pl.Int64))
             .drop("session"),
             describe_agents(firsts["user_agent"]),
             locate(firsts["client"]),
@@ -93,7 +93,7 @@ def build_sessions(
     if rules.identifiers:
         known = ["client", "identity"] if firsts["identity"].count() else ["client"]
         table = table.with_columns(firsts.select(known).cast(pl.String))
-    return assemble(views, table), area_map, notes
+    return assemble(views, coded(views["symbol"]), table), area_map, notes
 
 
 def timing(views: pl.DataFrame, timezone: str = "UTC") -> pl.DataFrame:
@@ -101,12 +101,12 @@ def timing(views: pl.DataFrame, timezone: str = "UTC") -> pl.DataFrame:
     check_timezone(timezone)
     is_first = changes("session")
     spans = views.select(
-        start=_TIME.filter(is_first), end=_TIME.filter(is_first.shift(-1, fill_value=True))
+        start=col.time.filter(is_first), end=col.time.filter(is_first.shift(-1, fill_value=True))
     )
-    duration = (pl.col("end") - pl.col("start")).dt.total_microseconds() / 1e6
+    duration = (col.end - col.start).dt.total_microseconds() / 1e6
     if views["time"].dtype == pl.Duration:  # since some start, which has no date
         return spans.select(duration=duration)
-    start = pl.col("start").dt.convert_time_zone(timezone)
+    start = col.start.dt.convert_time_zone(timezone)
 
     def named(number: pl.Expr, names: str) -> pl.Expr:
         return (number - 1).cast(pl.UInt32).cat.to(pl.Enum(names.split()))
@@ -121,29 +121,29 @@ def timing(views: pl.DataFrame, timezone: str = "UTC") -> pl.DataFrame:
 
 def assemble(
     clicks: pl.DataFrame,
+    pages: Channel,
     attributes: pl.DataFrame,
     weights: ArrayLike | None = None,
     labels: np.ndarray | None = None,
-    channels: dict[str, pl.Series] | None = None,
+    channels: dict[str, Channel] | None = None,
 ) -> Sequences:
-    """Sequences from clicks in order, with ``session`` and an Enum ``symbol``."""
+    """Sequences from clicks in order, each with its ``session``."""
     starts = clicks.select(changes("session")).to_series().arg_true()
-    n_sessions = len(starts)
-    covariates = (
-        attributes.to_pandas() if attributes.width else pd.DataFrame(index=range(n_sessions))
-    )
+    covariates = attributes.to_pandas().reindex(range(len(starts)))
     for name in covariates.select_dtypes("category"):
         covariates[name] = covariates[name].cat.remove_unused_categories()
-    covariates.index = pd.Index(range(n_sessions) if labels is None else labels, name="session")
-    codes, symbols = _coded(clicks["symbol"])
-    more = {name: _coded(as_symbols(one)) for name, one in (channels or {}).items()}
-    offsets = np.append(starts.to_numpy(), len(clicks))
-    return Sequences(codes, offsets, symbols, weights, covariates, more, _stays(clicks))
+    covariates.index = pd.Index(covariates.index if labels is None else labels, name="session")
+    offsets = np.append(starts, len(clicks))
+    stays = _stays(clicks)
+    return Sequences(
+        pages.codes, offsets, pages.symbols, weights, covariates, channels or {}, stays
+    )
 
 
-def _coded(symbols: pl.Series) -> tuple[np.ndarray, pl.Series]:
+def coded(symbols: pl.Series) -> Channel:
+    """An Enum as a channel."""
     codes = symbols.to_physical().cast(pl.Int32).fill_null(MISSING)
-    return codes.to_numpy(), symbols.dtype.categories  # type: ignore[attr-defined]
+    return Channel(codes.to_numpy(), tuple(symbols.dtype.categories))  # type: ignore[attr-defined]
 
 
 def _are_dates(times: pl.Series) -> bool:
@@ -157,6 +157,6 @@ def _stays(clicks: pl.DataFrame) -> np.ndarray | None:
         return clicks["stay"].to_numpy() if "stay" in clicks else None
     if _are_dates(clicks["time"]):
         return None
-    seconds = (_TIME.shift(-1) - _TIME).dt.total_microseconds() / 1e6
-    is_seen = (pl.col("session") == pl.col("session").shift(-1)) & (seconds >= 0)
+    seconds = (col.time.shift(-1) - col.time).dt.total_microseconds() / 1e6
+    is_seen = (col.session == col.session.shift(-1)) & (seconds >= 0)
     return clicks.select(pl.when(is_seen).then(seconds)).to_series().to_numpy()

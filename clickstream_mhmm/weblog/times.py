@@ -35,34 +35,29 @@ def parse_time(text: pl.Expr, time_format: str) -> pl.Expr:
     """Text under a strftime format, an epoch unit, "excel" or "iso"; null where it does not fit."""
     if time_format == "iso":
         return pl.coalesce(parse_time(text, "%Y-%m-%dT%H:%M:%S%.f" + z) for z in ("%#z", ""))
-    number = text.cast(pl.Float64, strict=False)
+    number = text.cast(float, strict=False)
     if time_format == "excel":
-        return _from_epoch(((number - _EXCEL_DAYS_TO_1970) * 86400).round(3) * 1e6)
-    if time_format in EPOCH_UNITS:
-        return _from_epoch(number * EPOCH_UNITS[time_format])
-    time = text.str.to_datetime(time_format, time_unit="us", time_zone="UTC", strict=False)
-    # %Y would take "97" for the year 97.
-    return pl.when(time.is_between(_from_epoch(pl.lit(-2.3e15)), _from_epoch(pl.lit(7e15)))).then(
-        time
-    )
-
-
-def _from_epoch(microseconds: pl.Expr) -> pl.Expr:
-    return pl.when(microseconds.abs() <= 7e15).then(microseconds.round()).cast(pl.Int64).cast(UTC)
+        microseconds = ((number - _EXCEL_DAYS_TO_1970) * 86400).round(3) * 1e6
+    elif time_format in EPOCH_UNITS:
+        microseconds = number * EPOCH_UNITS[time_format]
+    else:
+        time = text.str.to_datetime(time_format, time_unit="us", time_zone="UTC", strict=False)
+        microseconds = time.to_physical()
+    # From 1897 to 2191: %Y would take "97" for the year 97.
+    is_likely = microseconds.is_between(-2.3e15, 7e15)
+    return pl.when(is_likely).then(microseconds.round()).cast(int).cast(UTC)
 
 
 def read_times(text: pl.Series, time_format: str) -> pl.Series:
     """Times with months in any of the known languages; null where one is no time."""
-    column = pl.col("time")
-    times = text.to_frame("time").select(parse_time(column, time_format)).to_series()
-    if "%b" not in time_format or times.null_count() == text.null_count():
+    column = pl.first()
+    times = text.to_frame().select(parse_time(column, time_format)).to_series()
+    if "%b" not in time_format or times.count() == text.count():
         return times
     for month, starts in _MONTHS.items():
         column = column.str.replace(rf"(?i)\b(?:{starts})\pL*\.?", month)
-    left = times.is_null().arg_true()
-    return times.scatter(
-        left, text[left].to_frame("time").select(parse_time(column, time_format)).to_series()
-    )
+    left = text.to_frame().select(pl.when(times.is_null()).then(pl.first()))
+    return times.fill_null(left.select(parse_time(column, time_format)).to_series())
 
 
 def check_timezone(timezone: str) -> None:

@@ -56,26 +56,16 @@ def rules_file(areas: object) -> dict[str, dict[str, Any]]:
     return content
 
 
-def read_area_rules(areas: Any) -> AreaRules | str | None:
-    """Rules from a file, a mapping or an ``AreaMap``. ``None`` and ``"path"`` are passed on."""
-    source = "areas"
-    if saved := rules_file(areas):
-        source = areas
-        areas = saved.get("areas")
+def area_rules(areas: Any) -> AreaRules | str | None:
+    """Rules from a mapping or an ``AreaMap``. ``None`` and ``"path"`` are passed on."""
     if not isinstance(areas, Mapping):
         return getattr(areas, "rules", areas)
-    rules: AreaRules = {}
-    for key, value in areas.items():
-        is_reversed = isinstance(value, str) and _is_pattern(key) and not _is_pattern(value)
-        area, patterns = (value, key) if is_reversed else (key, value)
-        patterns = [patterns] if isinstance(patterns, str) else patterns
-        if not isinstance(patterns, list | tuple) or not all(isinstance(p, str) for p in patterns):
-            raise ValueError(f"In {source}, {key!r} is not given a list of patterns. {_EXAMPLE}")
-        rules.setdefault(area, []).extend(pattern.strip() for pattern in patterns)
-    if not rules:
-        raise ValueError(f"There are no areas in {source}. {_EXAMPLE}")
+    if not areas:
+        raise ValueError(f"The rules have no areas. {_EXAMPLE}")
+    rules = {}
+    for area, value in areas.items():
+        patterns = value if isinstance(value, list | tuple) else [value]
+        if not all(isinstance(pattern, str) for pattern in patterns):
+            raise ValueError(f"The area {area!r} is not given a list of patterns. {_EXAMPLE}")
+        rules[area] = list(map(str.strip, patterns))
     return rules
-
-
-def _is_pattern(text: object) -> bool:
-    return str(text).startswith(("/", "*"))

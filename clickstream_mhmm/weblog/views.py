@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 import polars as pl
+from polars import col
 
 from ..sequences import Sequences
 from .cautions import cleaning_notes
@@ -13,7 +14,7 @@ from .cleaning.proxies import hidden_visitors
 from .cleaning.steps import Cleaned, clean
 from .files import Frame
 from .funnels import log_funnel, step_names
-from .logs.reading import Log, as_polars, read_logs
+from .logs.reading import Log, read_logs
 from .logs.records import SCHEMA
 from .recipe import DEFAULT_TIMEOUT, Recipe, taking
 from .sessions import build_sessions
@@ -28,8 +29,13 @@ def _as_log(log: Log | pd.DataFrame) -> Log:
     return log if isinstance(log, Log) else read_logs(log)
 
 
+def _as_polars(requests: pd.DataFrame) -> pl.DataFrame:
+    """``Log.requests`` again in the form that the cleaning works on."""
+    return pl.from_pandas(requests[list(SCHEMA)]).cast(SCHEMA)
+
+
 def _cleaned(log: Log | pd.DataFrame, options: dict[str, Any]) -> Cleaned:
-    requests = as_polars(_as_log(log).requests)
+    requests = _as_polars(_as_log(log).requests)
     recipe = Recipe().with_options(**options)
     return clean(lambda one: [screen(requests, one)], recipe)
 
@@ -56,7 +62,7 @@ def page_views(log: Log | pd.DataFrame, **options: Any) -> pd.DataFrame:
 @taking(*_CLEANING)
 def drop_reasons(log: Log | pd.DataFrame, **options: Any) -> pd.Series:
     """Why each row of ``log.requests`` is no page view; missing for those that are."""
-    return step_names(_cleaned(log, options).reasons).to_pandas()
+    return step_names(_cleaned(log, options).reasons)
 
 
 @taking(*_CLEANING)
@@ -103,8 +109,8 @@ def _as_frame(views: pd.DataFrame) -> pl.DataFrame:
     has_fields = isinstance(views, pd.DataFrame) and set(SCHEMA) <= set(views.columns)
     is_ready = has_fields and pd.api.types.is_datetime64_any_dtype(views["time"])
     # The columns and times of a table of the user's own have yet to be recognised.
-    frame = as_polars(views if is_ready else read_logs(views).requests)
-    is_whole = ~IS_ANONYMOUS & pl.all_horizontal(pl.col("time", "path").is_not_null())
+    frame = _as_polars(views if is_ready else read_logs(views).requests)
+    is_whole = ~IS_ANONYMOUS & pl.all_horizontal(col("time", "path").is_not_null())
     if lacking := len(views) - len(frame.filter(is_whole)):
         raise ValueError(
             f"{lacking:,} of the views lack a time, a path, or a client, user or cookie. "

@@ -5,13 +5,14 @@ from datetime import timedelta
 
 import numpy as np
 import polars as pl
+from polars import col
 
 from ..support.notes import Option, Refusal
 from .logs.records import ORIGIN
 from .series import per_distinct
 
 VISIT_PAUSE = timedelta(minutes=30)
-IS_ANONYMOUS = pl.all_horizontal(pl.col("client", "user", "cookie").is_null())
+IS_ANONYMOUS = pl.all_horizontal(col("client", "user", "cookie").is_null())
 
 
 def compact(views: pl.DataFrame, visitor: str) -> pl.DataFrame:
@@ -21,17 +22,17 @@ def compact(views: pl.DataFrame, visitor: str) -> pl.DataFrame:
     """
     identity = pl.lit(None, pl.String)
     if visitor == "login":
-        identity = pl.col("user")
+        identity = col.user
     elif visitor.startswith("cookie"):
         name = re.sub(r"[^\w-]", r"[\g<0>]", visitor.partition(":")[2])
-        identity = pl.col("cookie").str.extract(rf"(?:^|; *){name}=([^;]+)" if name else "(.+)")
+        identity = col.cookie.str.extract(rf"(?:^|; *){name}=([^;]+)" if name else "(.+)")
     return views.select(
-        pl.col("time", "path", "query", "host", "user_agent", "user", "method", "file_number"),
-        pl.col("logs_referrer", "^(reason|origin|has_port|filter .*)$"),
-        referrer=pl.col("referrer").str.splitn("?", 2).struct[0],
+        col("time", "path", "query", "host", "user_agent", "user", "method", "file_number"),
+        col("logs_referrer", "^(reason|origin|has_port|filter .*)$"),
+        referrer=col.referrer.str.splitn("?", 2).struct[0],
         identity=identity,
         client=pl.coalesce("client", "user", "cookie"),
-        is_document=pl.col("destination").eq_missing("document"),
+        is_document=col.destination.eq_missing("document"),
     ).cast({pl.String: pl.Categorical})
 
 
@@ -39,7 +40,7 @@ def with_visitors(views: pl.DataFrame, visitor: str) -> pl.DataFrame:
     """Views sorted by time, stably, with a ``visitor`` number."""
     views = views.sort("time", maintain_order=True).with_row_index("arrival")
     keys = ["client"] if visitor == "address" else ["client", "user_agent"]
-    views = views.with_columns(visitor=pl.col("arrival").first().over(keys))
+    views = views.with_columns(visitor=col.arrival.first().over(keys))
     if visitor == "referrer":
         # A chain is named by the view that it goes back to.
         root = referring_views(views).fill_null(views["arrival"]).to_numpy()
@@ -47,8 +48,8 @@ def with_visitors(views: pl.DataFrame, visitor: str) -> pl.DataFrame:
             root = further
         views = views.with_columns(visitor=root)
     elif visitor not in ("agent", "address"):
-        identity = pl.col("identity")
-        time = pl.col("time")
+        identity = col.identity
+        time = col.time
         if not views["identity"].count():
             remedy = Option("visitor", "agent")
             raise Refusal(f"No page view has a {visitor}. Check the log, or use ", remedy, ".")
@@ -57,8 +58,8 @@ def with_visitors(views: pl.DataFrame, visitor: str) -> pl.DataFrame:
         soon = pl.when(identified_at - time <= VISIT_PAUSE).then(identity.backward_fill())
         views = views.with_columns(identity=soon.over("visitor"))
         key = [identity, pl.when(identity.is_null()).then("visitor")]
-        views = views.with_columns(visitor=pl.col("arrival").first().over(key))
-    return views.with_columns(visitor=pl.col("visitor").rank("dense").cast(pl.Int64) - 1)
+        views = views.with_columns(visitor=col.arrival.first().over(key))
+    return views.with_columns(visitor=col.visitor.rank("dense").cast(pl.Int64) - 1)
 
 
 def without_parameters(path: pl.Expr) -> pl.Expr:
@@ -68,7 +69,7 @@ def without_parameters(path: pl.Expr) -> pl.Expr:
 
 def comparable_page(text: pl.Expr) -> pl.Expr:
     """A path or URL in the form in which pages are compared."""
-    path = text.cast(pl.String).str.replace(ORIGIN + "/?", "/").str.replace(r"\?.*", "")
+    path = text.cast(pl.String).str.replace(ORIGIN, "/").str.replace(r"\?.*", "")
     return without_parameters(path).str.to_lowercase()
 
 
@@ -101,9 +102,9 @@ def traced(views: pl.DataFrame) -> pl.DataFrame:
         check_sortedness=False,
     )
     # Another site's "/" is not ours. Referrers from ours are mostly pages that were just seen.
-    could_be_seen = pl.col("referring_page").is_in(pl.col("page").unique().implode())
-    is_ours = (2 * pl.col("source").count() > could_be_seen.sum()).over("site")
-    is_arrival = ~is_ours & pl.col("site").is_not_null()
+    could_be_seen = col.referring_page.is_in(col.page.unique().implode())
+    is_ours = (2 * col.source.count() > could_be_seen.sum()).over("site")
+    is_arrival = ~is_ours & col.site.is_not_null()
     source = pl.when(~is_arrival).then("source")
     return found.select("row", "page", "referring_page", source=source, is_arrival=is_arrival)
 

@@ -5,8 +5,12 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from clickstream_mhmm.weblog import Recipe
 from clickstream_mhmm.weblog.areas import map_areas
-from clickstream_mhmm.weblog.toml_files import read_area_rules
+
+
+def read_area_rules(areas):
+    return Recipe().with_options(areas=areas).areas
 
 
 def mapped(paths, areas=None):
@@ -38,7 +42,7 @@ def test_the_first_rule_that_matches_wins(write):
     rules = write('[areas]\nSale = "/shop/sale*"\nShop = ["/Shop/*", "*.php"]\n', "areas.toml")
     paths = ["/shop/sale/1", "/shop/2", "/x/y.php", "/shopping"]
     assert mapped(paths, rules) == ["Sale", "Shop", "Shop", "Other"]
-    assert mapped(paths, {"/shop/*": "Shop"}) == ["Shop", "Shop", "Other", "Other"]
+    assert mapped(paths, {"Shop": "/shop/*", "None": "/[z-a]"}) == ["Shop", "Shop", "Other", "Other"]
 
 
 @given(

@@ -9,25 +9,26 @@ def test_nested_keys_get_dotted_names_and_every_value_is_text():
         '{"a": true, "b": "none", "f": {}}',
         '{"a": 18446744073709551615, "b": {"c": "-"}}',
     ]
-    table, broken = json_table(pl.Series(lines), "t")
+    table = json_table(pl.Series(lines), "t")
     assert table.cells.drop("f").to_dict(as_series=False) == {
         "a": ["1", "true", "18446744073709551615"],
         "b.c": ["1742288400.123456", None, "-"],
         "b.d": ["x", None, None],
         "e": [["p", "q"], None, None],
     }
-    assert broken.is_empty()
+    assert table.left_out.total() == 0
 
 
 def test_every_line_is_a_row_or_blank_or_broken():
     lines = ['{"a": 1}', "", '{"a": ', '{"a": 1}{"a": 2}', "[1]", ' {"a": 2}\r', "notice"]
-    table, broken = json_table(pl.Series(lines), "t", first_line=11)
-    assert (table.cells["a"].to_list(), table.lines.to_list()) == (["1", "2"], [11, 16])
-    assert (broken.to_list(), table.n_skipped) == ([13, 14, 15, 17], 1)
-    assert json_table(pl.Series(["notice"]), "t")[1].to_list() == [1]
+    table = json_table(pl.Series(lines), "t")
+    assert (table["a"].to_list(), table.lines.to_list()) == (["1", "2"], [1, 6])
+    assert table.left_out == {"blank, title or header": 1, "rejected": 4}
+    assert table.notes == ["t has 4 lines of broken JSON, from line 3."]
+    assert json_table(pl.Series(["notice"]), "t").left_out["rejected"] == 1
 
 
 def test_a_rare_key_is_found_when_it_is_asked_for():
     lines = ['{"a": 1}'] * 5000
     lines[1] = '{"a": 1, "b": {"rare": 2}}'
-    assert json_table(pl.Series(lines), "t", expected=["b.rare"])[0].cells["b.rare"][1] == "2"
+    assert json_table(pl.Series(lines), "t", expected=["b.rare"])["b.rare"][1] == "2"

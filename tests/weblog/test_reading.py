@@ -264,7 +264,7 @@ def test_arguments_that_cannot_work_are_refused(hit, write, tmp_path):
         read_logs(write([hit()]), log_format="%h %s")
     with pytest.raises(ValueError, match="fits log_format"):
         read_logs(write([hit()]), log_format="%t %r")
-    with pytest.raises(ValueError, match="time_format= is for tables"):
+    with pytest.raises(ValueError, match="time_format= cannot be used with a log"):
         read_logs(write([hit()]), time_format="s")
 
 

@@ -129,9 +129,9 @@ def test_attributes_of_a_session():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"timeout": -1}, "timeout= must be"),
-        ({"max_duration": float("nan")}, "max_duration= must be"),
-        ({"visitor": "ip"}, "visitor= must be"),
+        ({"timeout": -1}, "timeout= cannot be"),
+        ({"max_duration": float("nan")}, "max_duration= cannot be"),
+        ({"visitor": "ip"}, "visitor= cannot be"),
         ({"visitor": "login"}, "No page view has a login"),
         ({"by_referrer": True}, "No page view has a referrer"),
         ({"timezone": "Mars"}, "Unknown timezone"),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import polars as pl
+from polars import col
 
 from ...support.notes import Note, Option
 from ..privacy import shared_values
@@ -41,9 +42,9 @@ def judge(
     test, column = RULES[rule]
     rows = views.select("visitor", name=column, suspect=False)
     rows = rows.with_columns(test(views).fill_null(False))
-    name = pl.col("name")
-    guilty = pl.col("guilty")
-    doubtful = rows.filter(guilty | pl.col("suspect"))
+    name = col.name
+    guilty = col.guilty
+    doubtful = rows.filter(guilty | col.suspect)
     is_shared = name.is_in(shared_values(doubtful["name"], doubtful["visitor"]).implode())
     if not recipe.format:
         names = [name for name, _ in _counted(doubtful.filter(guilty, is_shared)["name"])]
@@ -57,8 +58,8 @@ def judge(
         name=pl.when(is_listed | is_shared).then(name).otherwise(pl.lit(OTHERS)),
         liable=pl.when(is_listed).then(pl.coalesce("^liable$", guilty)).otherwise(guilty),
     )
-    goes = rows.select(is_listed & pl.col("liable")).to_series()
-    suspects = rows.filter(guilty | pl.col("suspect"), ~is_listed, name != OTHERS)
+    goes = rows.select(is_listed & col.liable).to_series()
+    suspects = rows.filter(guilty | col.suspect, ~is_listed, name != OTHERS)
     found = [
         Finding(rule, what, n, n / n_would_be, "")
         for what, n in _counted(rows["name"].filter(goes))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import polars as pl
+from polars import col
 
 from ..logs.addresses import WITH_PORT, origins
 from ..logs.records import carried, field_of, or_null
@@ -37,8 +38,7 @@ _FRAMEWORKS = r"^/(?:wp-json|_next|cdn-cgi|socket\.io)/|/admin-ajax\.php$"
 REASON = pl.Enum([NO_PATH, NO_VISITOR, *SWITCHES])
 # Lines with these reasons are held, because the lines around them are judged by them or with them.
 _HELD = ["robots-txt", "prefetch", "rsc"]
-_PATH = pl.col("path")
-_IS_HTML = pl.col("response_type").str.contains("html")
+_IS_HTML = col.response_type.str.contains("html")
 
 
 class Screened(NamedTuple):
@@ -69,37 +69,36 @@ def is_among(patterns: list[str]) -> pl.Expr:
         return pl.lit(False)
     choices = (wildcard(pattern, "[^/]*") for pattern in patterns)
     regex = "|".join(f"^{choice}$".removeprefix("^[^/]*") for choice in choices)
-    return _PATH.cast(pl.String).str.contains(f"(?i){regex}")
+    return col.path.cast(pl.String).str.contains(f"(?i){regex}")
 
 
 def _is_file(recipe: Recipe, rule: str, extensions: str) -> pl.Expr:
     """Whether a request is for such a file, unless the server or the recipe calls it a page."""
     is_named = is_among([page for page in named_pages(recipe) if re.search(FILE, page)])
     is_page = is_named | _IS_HTML.fill_null(False) | (rule in recipe.skip)
-    return (_PATH.str.contains(_ending_in(extensions)) & ~is_page).fill_null(False)
+    return (col.path.str.contains(_ending_in(extensions)) & ~is_page).fill_null(False)
 
 
 def _tests(recipe: Recipe) -> dict[str, pl.Expr]:
     """The test of each rule that a line other than an asset's can fail, in the order of trying."""
-    status = pl.col("status")
-    purpose = pl.col("purpose").str.contains("prefetch|preview")
+    status = col.status
+    purpose = col.purpose.str.contains("prefetch|preview")
     tests = {
-        "robots-txt": _PATH.str.contains(r"(?i)^/robots\.txt$"),
-        NO_PATH: _PATH.is_null(),
+        "robots-txt": col.path.str.contains(r"(?i)^/robots\.txt$"),
+        NO_PATH: col.path.is_null(),
         "downloads": _is_file(recipe, "downloads", _DOWNLOADS),
         "errors": ~status.is_between(200, 399),
         "redirects": status.is_between(300, 399) & (status != 304),
         "ranges": status.is_between(204, 206),
-        "methods": ~pl.col("method").str.to_uppercase().is_in(["GET", "POST"]),
-        "dotfiles": _PATH.str.contains(r"^/+\.\w"),
-        "frameworks": _PATH.str.contains(_FRAMEWORKS),
+        "methods": ~col.method.str.to_uppercase().is_in(["GET", "POST"]),
+        "dotfiles": col.path.str.contains(r"^/+\.\w"),
+        "frameworks": col.path.str.contains(_FRAMEWORKS),
         "prefetch": purpose,
-        "rsc": pl.col("query").str.contains("(?:^|&)_rsc="),
+        "rsc": col.query.str.contains("(?:^|&)_rsc="),
         "headers": pl.any_horizontal(
-            pl.col("request_source").str.contains("^[a-z]")
-            & (pl.col("request_source") != "eyeball"),
-            pl.col("destination").str.contains("^[a-z]") & (pl.col("destination") != "document"),
-            pl.col("response_type").str.contains("/") & ~_IS_HTML & ~_PATH.str.contains(FILE),
+            col.request_source.str.contains("^[a-z]") & (col.request_source != "eyeball"),
+            col.destination.str.contains("^[a-z]") & (col.destination != "document"),
+            col.response_type.str.contains("/") & ~_IS_HTML & ~col.path.str.contains(FILE),
         ),
     }
     return {rule: test for rule, test in tests.items() if rule not in recipe.skip}
@@ -120,9 +119,9 @@ def screen(
     files = requests["path"].filter(reasons.is_in(["assets", "downloads"])).value_counts(name="len")
     # Where a log states prefetches, the assets of a page also show that it was opened.
     states_purpose = bool(requests["purpose"].count() or requests["destination"].count())
-    shown_page = pl.when(or_null(pl.col("purpose")).is_null(), states_purpose).then("referrer")
+    shown_page = pl.when(or_null(col.purpose).is_null(), states_purpose).then("referrer")
     sender = pl.struct("client", "user_agent", "forwarded_for", shown_page).hash()
-    is_shown = requests.select(is_asset & _PATH.str.contains(_FOR_SHOWING)).to_series()
+    is_shown = requests.select(is_asset & col.path.str.contains(_FOR_SHOWING)).to_series()
     is_sample = requests.select(pl.when(is_shown).then(sender).is_last_distinct()).to_series()
     is_held = reasons.is_in(_HELD).fill_null(True) | (is_shown & is_sample)
     held = requests.with_columns(
@@ -142,16 +141,16 @@ def screen(
 
 def _in_one_spelling(held: pl.DataFrame) -> pl.DataFrame:
     """Decoded requests with each page and host in one spelling, and their forwarded address."""
-    path = without_parameters(_PATH)
-    log_format = pl.col("format")
+    path = without_parameters(col.path)
+    log_format = col.format
     return held.with_columns(
         path=pl.when(log_format == "iis")
         .then(path.str.to_lowercase())
         .when(log_format == "cloudfront")
         .then(path.str.replace_all("%25", "%", literal=True))
         .otherwise(path),
-        host=pl.col("host").str.to_lowercase().str.replace(r"\.?:\d+$", ""),
+        host=col.host.str.to_lowercase().str.replace(r"\.?:\d+$", ""),
         origin=origins(held["forwarded_for"]),
-        has_port=pl.col("forwarded_for").str.contains(WITH_PORT),
+        has_port=col.forwarded_for.str.contains(WITH_PORT),
         reason=pl.coalesce("reason", pl.when(IS_ANONYMOUS).then(pl.lit(NO_VISITOR, REASON))),
     )

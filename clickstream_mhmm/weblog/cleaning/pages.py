@@ -8,6 +8,7 @@ say which are ``liable`` once their shape is listed in a recipe, and which are o
 from datetime import timedelta
 
 import polars as pl
+from polars import col
 
 from ..privacy import MANY_VISITORS
 from ..series import changes, per_distinct
@@ -23,11 +24,7 @@ LEAST_IN_BURST = 4
 LEAST_BEATS = 6
 SHORTEST_BEAT_SECONDS = 5
 
-_TIME = pl.col("time")
-_SHAPE = pl.col("shape")
-_VISITOR = pl.col("visitor")
-_AT_ONCE = pl.col("at_once")
-_IS_POST = pl.col("method") == "POST"
+_IS_POST = col.method == "POST"
 
 
 def shapes(paths: pl.Series) -> pl.Series:
@@ -45,7 +42,7 @@ def shapes(paths: pl.Series) -> pl.Series:
 
 def _is_source_of(clicks: pl.Expr) -> pl.Expr:
     """Whether any of some requests names each row's page as its referrer."""
-    return pl.col("row").is_in(pl.col("source").filter(clicks).implode())
+    return col.row.is_in(col.source.filter(clicks).implode())
 
 
 def _share(rows: pl.Expr) -> pl.Expr:
@@ -59,10 +56,10 @@ def were_opened(held: pl.DataFrame) -> pl.Series:
     It is one if its visitor goes on from it. A site whose prefetches are mostly used makes them
     as a link is clicked, and there it is enough that the visitor does not stay behind.
     """
-    is_used = _is_source_of(pl.col("source").is_not_null())
-    prefetches_on_click = is_used.filter(pl.col("reason") == "prefetch").mean() > 0.5
+    is_used = _is_source_of(col.source.is_not_null())
+    prefetches_on_click = is_used.filter(col.reason == "prefetch").mean() > 0.5
     is_last = changes("visitor").shift(-1, fill_value=True) | (
-        _TIME.diff(-1) < -timedelta(minutes=30)
+        col.time.diff(-1) < -timedelta(minutes=30)
     )
     return held.select(is_used | (prefetches_on_click.fill_null(False) & is_last)).to_series()
 
@@ -77,17 +74,17 @@ def with_traces(views: pl.DataFrame) -> pl.DataFrame:
     read more than next to never.
     """
     # Times given to the minute cannot show what came at once.
-    has_seconds = _TIME.dt.second().max() > 0
-    at_once = ~changes("visitor") & (_TIME.diff() <= AT_ONCE) & has_seconds
+    has_seconds = col.time.dt.second().max() > 0
+    at_once = ~changes("visitor") & (col.time.diff() <= AT_ONCE) & has_seconds
     views = views.with_columns(at_once=at_once.fill_null(False))
     views = views.with_columns(
-        head=pl.when(~_AT_ONCE).then(pl.int_range(pl.len())).forward_fill(),
-        is_read=_is_source_of(~_AT_ONCE),
-        leads_further=_is_source_of(_is_source_of(pl.col("source").is_not_null())),
+        head=pl.when(~col.at_once).then(pl.int_range(pl.len())).forward_fill(),
+        is_read=_is_source_of(~col.at_once),
+        leads_further=_is_source_of(_is_source_of(col.source.is_not_null())),
     )
     return views.with_columns(
-        clicked_from=pl.col("is_read") | pl.col("leads_further"),
-        is_page=_share(pl.col("is_read")) > NEXT_TO_NEVER,
+        clicked_from=col.is_read | col.leads_further,
+        is_page=_share(col.is_read) > NEXT_TO_NEVER,
     )
 
 
@@ -98,49 +95,49 @@ def parts(views: pl.DataFrame) -> pl.DataFrame:
     once on anything else may be where a forward leads. A form that leaves its visitor where they
     were is a script's call too.
     """
-    clicked_from = pl.col("clicked_from")
-    repeats = _AT_ONCE & ~changes("shape")
+    clicked_from = col.clicked_from
+    repeats = col.at_once & ~changes("shape")
     # A hand can open one tab after another, but not as fast as a script asks.
     follows = (
-        pl.when(repeats).then(_TIME.diff() <= IN_SERIES).otherwise(pl.col("is_page").gather("head"))
+        pl.when(repeats).then(col.time.diff() <= IN_SERIES).otherwise(col.is_page.gather("head"))
     )
-    stays = pl.col("source") == pl.col("source").shift(-1)
+    stays = col.source == col.source.shift(-1)
     # Among many people behind one address, even clicks come at once.
-    haste = pl.when(clicked_from).then(2 * _AT_ONCE.cast(pl.Int32) - 1)
+    haste = pl.when(clicked_from).then(2 * col.at_once.cast(pl.Int32) - 1)
     views = views.with_columns(
-        by_itself=((_AT_ONCE & follows) | (_IS_POST & stays)).fill_null(False),
+        by_itself=((col.at_once & follows) | (_IS_POST & stays)).fill_null(False),
         is_crowd=haste.sum().over("visitor") > MANY_VISITORS,
     )
-    by_itself = pl.col("by_itself") & ~pl.col("is_document")
+    by_itself = col.by_itself & ~col.is_document
     found = (
         views.filter("logs_referrer")
         .group_by("shape")
         .agg(
-            evidence=by_itself.filter(~pl.col("is_crowd")).mean(),
-            n_visitors=_VISITOR.n_unique(),
-            n_clicking=_VISITOR.filter(clicked_from).n_unique(),
+            evidence=by_itself.filter(~col.is_crowd).mean(),
+            n_visitors=col.visitor.n_unique(),
+            n_clicking=col.visitor.filter(clicked_from).n_unique(),
         )
     )
     views = views.join(found, on="shape", how="left", maintain_order="left")
-    is_alone = ~(_AT_ONCE | _IS_POST | repeats.shift(-1, fill_value=False))
+    is_alone = ~(col.at_once | _IS_POST | repeats.shift(-1, fill_value=False))
     may_be_click = pl.any_horizontal(
         is_alone, clicked_from, "is_arrival", "is_document", "is_named"
     )
-    leads_nowhere = ~may_be_click & (pl.col("n_clicking") <= HARDLY_EVER * pl.col("n_visitors"))
+    leads_nowhere = ~may_be_click & (col.n_clicking <= HARDLY_EVER * col.n_visitors)
     return views.select(
         liable=~may_be_click,
-        guilty=leads_nowhere & (pl.col("evidence") >= MOSTLY),
-        suspect=leads_nowhere & (pl.col("evidence") >= 0.5),
+        guilty=leads_nowhere & (col.evidence >= MOSTLY),
+        suspect=leads_nowhere & (col.evidence >= 0.5),
     )
 
 
 def bursts(views: pl.DataFrame) -> pl.DataFrame:
     """More of a page's links at once than a hand can open, less those that are then used."""
-    follows_its_referrer = pl.col("source") == pl.col("row").gather("head")
-    is_soon = _TIME - _TIME.gather("head") <= AT_ONCE
+    follows_its_referrer = col.source == col.row.gather("head")
+    is_soon = col.time - col.time.gather("head") <= AT_ONCE
     views = views.with_columns(with_page=follows_its_referrer & is_soon & changes("page"))
-    is_burst = pl.col("with_page") & (pl.sum("with_page").over("head") >= LEAST_IN_BURST)
-    return views.select(guilty=is_burst & ~pl.col("clicked_from"))
+    is_burst = col.with_page & (pl.sum("with_page").over("head") >= LEAST_IN_BURST)
+    return views.select(guilty=is_burst & ~col.clicked_from)
 
 
 def forwards(views: pl.DataFrame) -> pl.DataFrame:
@@ -148,25 +145,25 @@ def forwards(views: pl.DataFrame) -> pl.DataFrame:
 
     A last page with a frame looks the same. So a forward must answer a form, or lead to a page.
     """
-    is_left = (_AT_ONCE & changes("shape")).shift(-1)
-    leads_on = is_left & (_IS_POST | pl.col("is_page").shift(-1))
+    is_left = (col.at_once & changes("shape")).shift(-1)
+    leads_on = is_left & (_IS_POST | col.is_page.shift(-1))
     views = views.with_columns(
-        target=pl.when(leads_on).then(_SHAPE.shift(-1)),
-        liable=is_left & ~pl.col("is_read") & ~pl.col("is_named"),
+        target=pl.when(leads_on).then(col.shape.shift(-1)),
+        liable=is_left & ~col.is_read & ~col.is_named,
     )
-    target = pl.col("target")
+    target = col.target
     views = views.with_columns(is_usual=target == target.drop_nulls().mode().first().over("shape"))
-    is_forward = ~pl.col("is_page") & (_share(pl.col("is_usual").fill_null(False)) >= MOSTLY)
-    return views.select("liable", guilty=pl.col("liable") & is_forward)
+    is_forward = ~col.is_page & (_share(col.is_usual.fill_null(False)) >= MOSTLY)
+    return views.select("liable", guilty=col.liable & is_forward)
 
 
 def heartbeats(views: pl.DataFrame) -> pl.DataFrame:
     """Requests that repeat at a steady pace, and the paths that most visitors call in this way."""
     call = ("visitor", "page", "query")
     # A clock's reading or a random fraction in a query is there to get past caches.
-    query = pl.col("query").cast(pl.String).str.replace_all(r"\b[12]\d{9}(\d{3})?\b|0\.\d{6,}", "")
+    query = col.query.cast(pl.String).str.replace_all(r"\b[12]\d{9}(\d{3})?\b|0\.\d{6,}", "")
     repeated = views.filter(pl.len().over("visitor", "page") >= LEAST_BEATS).with_columns(query)
-    gap = pl.when(~changes(*call)).then(_TIME.diff().dt.total_seconds(fractional=True))
+    gap = pl.when(~changes(*call)).then(col.time.diff().dt.total_seconds(fractional=True))
     is_steady = (gap >= SHORTEST_BEAT_SECONDS) & (gap.diff().abs() <= 1 + gap / 50)
     # A run starts at the second request, whose gap sets the pace: the first may be a click.
     beats = (
@@ -175,26 +172,24 @@ def heartbeats(views: pl.DataFrame) -> pl.DataFrame:
         .filter(pl.len().over("run") >= LEAST_BEATS - 1)
     )
     # A page that reloads itself names itself as referrer, or nothing.
-    from_another = pl.col("referring_page") != pl.col("page")
-    callers = beats.filter(from_another).group_by("page").agg(n_callers=_VISITOR.n_unique())
+    from_another = col.referring_page != col.page
+    callers = beats.filter(from_another).group_by("page").agg(n_callers=col.visitor.n_unique())
     calls = views.join(callers, on="page")
-    calls = calls.filter(2 * pl.col("n_callers") > _VISITOR.n_unique().over("page"), from_another)
-    return views.select(
-        guilty=pl.col("row").is_in(pl.concat([beats["row"], calls["row"]]).implode())
-    )
+    calls = calls.filter(2 * col.n_callers > col.visitor.n_unique().over("page"), from_another)
+    return views.select(guilty=col.row.is_in(pl.concat([beats["row"], calls["row"]]).implode()))
 
 
 def pages_that_look_like_files(views: pl.DataFrame, files: pl.DataFrame) -> list[str]:
     """The shapes of ``files`` whose paths people pause on, and then leave for a page."""
-    is_click = ~_AT_ONCE & ~pl.col("is_arrival") & pl.col("is_page")
-    clicks = views.filter(is_click, pl.col("source").is_null(), pl.col("referrer").is_not_null())
+    is_click = ~col.at_once & ~col.is_arrival & col.is_page
+    clicks = views.filter(is_click, col.source.is_null(), col.referrer.is_not_null())
     clicks = clicks.with_columns(shapes(clicks["referrer"])).filter(
-        _SHAPE.cast(pl.String).str.contains(FILE)
+        col.shape.cast(pl.String).str.contains(FILE)
     )
-    left = clicks.group_by("shape").agg(n_clicks=pl.len(), n_visitors=_VISITOR.n_unique())
-    left = left.filter(pl.col("n_visitors") >= MANY_VISITORS)
+    left = clicks.group_by("shape").agg(n_clicks=pl.len(), n_visitors=col.visitor.n_unique())
+    left = left.filter(col.n_visitors >= MANY_VISITORS)
     if left.is_empty():
         return []
     asked = files.group_by(shapes(files["path"])).agg(pl.sum("len"))
-    found = left.join(asked, on="shape").filter(pl.col("n_clicks") > HARDLY_EVER * pl.col("len"))
+    found = left.join(asked, on="shape").filter(col.n_clicks > HARDLY_EVER * col.len)
     return sorted(found["shape"])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import polars as pl
+from polars import col
 
 from ..logs.addresses import are_public
 from ..recipe import Names, Recipe
@@ -16,8 +17,8 @@ def behind_proxies(held: pl.DataFrame, recipe: Recipe) -> tuple[pl.DataFrame, Re
     A ``private`` proxy stands before the internet, one in an ``intranet`` before private visitors,
     and the edge of a ``cdn`` is public. The recipe says which of them there are.
     """
-    rows = held.select(pl.col("client", "origin").cast(pl.String), "has_port", "reason", "held")
-    rows = rows.filter(pl.col("origin") != pl.col("client"))
+    rows = held.select(col("client", "origin").cast(pl.String), "has_port", "reason", "held")
+    rows = rows.filter(col.origin != col.client)
     from_outside = are_public(rows["origin"])
     is_private = ~are_public(rows["client"])
     proxy = (
@@ -30,9 +31,9 @@ def behind_proxies(held: pl.DataFrame, recipe: Recipe) -> tuple[pl.DataFrame, Re
     )
     rows = rows.with_columns(proxy=proxy)
     if not (recipe.format or recipe.proxies):
-        views = rows.filter(pl.col("reason").is_null())
+        views = rows.filter(col.reason.is_null())
         recipe = replace(recipe, proxies=_infer_proxies(views, held["reason"].null_count()))
-    if len(rows := rows.filter(pl.col("proxy").is_in(recipe.proxies))):
+    if len(rows := rows.filter(col.proxy.is_in(recipe.proxies))):
         clients = held["client"].cast(pl.String).scatter(rows["held"], rows["origin"])
         held = held.with_columns(clients.cast(pl.Categorical))
     return held, recipe
@@ -40,7 +41,7 @@ def behind_proxies(held: pl.DataFrame, recipe: Recipe) -> tuple[pl.DataFrame, Re
 
 def _infer_proxies(forwarded: pl.DataFrame, n_views: int) -> Names:
     """The kinds of proxy that stand before the server."""
-    public = forwarded.filter(pl.col("proxy") != "intranet", ~pl.col("has_port"))["origin"]
+    public = forwarded.filter(col.proxy != "intranet", ~col.has_port)["origin"]
     inside = forwarded.filter(proxy="intranet")
     is_there = {
         "private": "private" in forwarded["proxy"],
@@ -54,9 +55,9 @@ def _infer_proxies(forwarded: pl.DataFrame, n_views: int) -> Names:
 
 def hidden_visitors(views: pl.DataFrame) -> list[str]:
     """A note if most views come from addresses of many agents, or all from a private one."""
-    clients = views.group_by("client").agg(pl.len(), n_agents=pl.col("user_agent").n_unique())
+    clients = views.group_by("client").agg(pl.len(), n_agents=col.user_agent.n_unique())
     is_alone = len(clients) == 1 and are_public(clients["client"]).eq_missing(False).item()
-    crowds = clients.filter((pl.col("n_agents") >= _MANY_AGENTS) | is_alone)
+    crowds = clients.filter((col.n_agents >= _MANY_AGENTS) | is_alone)
     if 2 * crowds["len"].sum() <= len(views):
         return []
     return [

@@ -9,6 +9,7 @@ from functools import cache
 
 import polars as pl
 from crawlerdetect import providers
+from polars import col
 
 from ..series import changes, per_distinct
 from ..visitors import VISIT_PAUSE
@@ -22,8 +23,7 @@ ENOUGH_PAGES = 10
 # A web view names itself, leaves out Safari, or ends in the name of its app.
 _PLAIN_BROWSER = r"MSIE|Trident|(?:Safari|Firefox|Edg\w*|OPR|Version)/[\w.]+$"
 _APP = r"\bwv\b|Electron"
-_TIME = pl.col("time")
-_STARTS_VISIT = changes("visitor") | (_TIME.diff() > VISIT_PAUSE)
+_STARTS_VISIT = changes("visitor") | (col.time.diff() > VISIT_PAUSE)
 
 
 @cache
@@ -52,15 +52,15 @@ def is_listed(agents: pl.Series) -> pl.Series:
 
 def with_habits(held: pl.DataFrame) -> pl.DataFrame:
     """The requests with whether their visitor ``has_assets``, and ``read_robots_txt`` that day."""
-    reason = pl.col("reason")
+    reason = col.reason
     asked = pl.when(reason == "robots-txt").then(pl.struct("visitor", "time"))
     is_near = (
-        (side.struct["visitor"] == pl.col("visitor"))
-        & ((side.struct["time"] - _TIME).abs() <= ROBOTS_TXT_REACH)
+        (side.struct["visitor"] == col.visitor)
+        & ((side.struct["time"] - col.time).abs() <= ROBOTS_TXT_REACH)
         for side in (asked.forward_fill(), asked.backward_fill())
     )
     return held.with_columns(
-        has_assets=pl.col("visitor").is_in(pl.col("visitor").filter(reason == "assets").implode()),
+        has_assets=col.visitor.is_in(col.visitor.filter(reason == "assets").implode()),
         read_robots_txt=pl.any_horizontal(is_near).fill_null(False),
     )
 
@@ -70,25 +70,25 @@ def _unless_browsing(views: pl.DataFrame, is_robot: pl.Expr) -> pl.DataFrame:
 
     A log may record only one of the two. If it records neither, nobody is spared.
     """
-    followed = pl.when("logs_referrer").then(pl.col("source").is_not_null())
+    followed = pl.when("logs_referrer").then(col.source.is_not_null())
     follows_links = followed.mean().over("visitor") > HARDLY_EVER
     browses = follows_links.fill_null(False)
     if views["has_assets"].any():
-        browses = follows_links.fill_null(True) & pl.col("has_assets")
+        browses = follows_links.fill_null(True) & col.has_assets
     return views.select(guilty=is_robot & ~browses)
 
 
 def robots_txt(views: pl.DataFrame) -> pl.DataFrame:
-    return _unless_browsing(views, pl.col("read_robots_txt"))
+    return _unless_browsing(views, col.read_robots_txt)
 
 
 def speed(views: pl.DataFrame) -> pl.DataFrame:
     """Whole visits in which one login, or nobody logged in, views too many pages in a minute."""
     visits = views.select("row", "time", "user", visit=_STARTS_VISIT.cum_sum())
     visits = visits.filter(pl.len().over("visit") > MAX_VIEWS_PER_MINUTE)
-    is_quick = _TIME.diff(MAX_VIEWS_PER_MINUTE) <= timedelta(minutes=1)
+    is_quick = col.time.diff(MAX_VIEWS_PER_MINUTE) <= timedelta(minutes=1)
     too_fast = visits.filter(is_quick.any().over("visit", "user"))
-    return _unless_browsing(views, pl.col("row").is_in(too_fast["row"].implode()))
+    return _unless_browsing(views, col.row.is_in(too_fast["row"].implode()))
 
 
 def agent_changes(views: pl.DataFrame) -> pl.DataFrame:
@@ -96,16 +96,16 @@ def agent_changes(views: pl.DataFrame) -> pl.DataFrame:
     rows = views.select(
         "row", "time", "client", "user_agent", "referrer", visit=_STARTS_VISIT.cum_sum()
     )
-    rows = rows.filter(pl.col("user_agent").n_unique().over("client") >= BURST_AGENTS)
-    goes_on = changes("user_agent") & (_TIME.diff() <= AT_ONCE) & ~changes("client")
+    rows = rows.filter(col.user_agent.n_unique().over("client") >= BURST_AGENTS)
+    goes_on = changes("user_agent") & (col.time.diff() <= AT_ONCE) & ~changes("client")
     rows = rows.sort("client", "time", "row").with_columns(
         burst=(~goes_on.fill_null(False)).cum_sum()
     )
-    in_burst = pl.col("user_agent").n_unique().over("burst") >= BURST_AGENTS
+    in_burst = col.user_agent.n_unique().over("burst") >= BURST_AGENTS
     # People behind one busy address also alternate, but they follow links and pause to read.
-    rows = rows.with_columns(is_odd=in_burst & pl.col("referrer").is_null())
-    found = rows.filter(pl.col("is_odd").all().over("visit"))
-    return views.select(guilty=pl.col("row").is_in(found["row"].implode()) & ~pl.col("has_assets"))
+    rows = rows.with_columns(is_odd=in_burst & col.referrer.is_null())
+    found = rows.filter(col.is_odd.all().over("visit"))
+    return views.select(guilty=col.row.is_in(found["row"].implode()) & ~col.has_assets)
 
 
 def disguises(views: pl.DataFrame) -> pl.DataFrame:
@@ -114,7 +114,7 @@ def disguises(views: pl.DataFrame) -> pl.DataFrame:
     They count only in a log where most others do both. An agent that lacks only one of the two, or
     that may be an app with assets of its own, is a suspect.
     """
-    is_referred = pl.col("referrer").is_not_null()
+    is_referred = col.referrer.is_not_null()
     agents = views.group_by("user_agent").agg(
         pl.len(),
         is_silent=is_referred.filter("logs_referrer").mean() <= HARDLY_EVER,
@@ -122,16 +122,14 @@ def disguises(views: pl.DataFrame) -> pl.DataFrame:
         # A reader who returns to a bookmark has no referrer either, but keeps to a few pages.
         is_busy=pl.struct("visitor", "page").filter("logs_referrer").n_unique() >= ENOUGH_PAGES,
     )
-    others = agents.filter(~pl.col("is_silent"))
-    have_assets = 2 * others.filter(~pl.col("is_bare"))["len"].sum() > others["len"].sum()
-    is_bare = pl.col("is_bare") & have_assets
-    odd = agents.filter("is_busy", pl.col("is_silent") | is_bare, len(others) > 0)
-    text = pl.col("user_agent").cast(pl.String)
+    others = agents.filter(~col.is_silent)
+    have_assets = 2 * others.filter(~col.is_bare)["len"].sum() > others["len"].sum()
+    is_bare = col.is_bare & have_assets
+    odd = agents.filter("is_busy", col.is_silent | is_bare, len(others) > 0)
+    text = col.user_agent.cast(pl.String)
     robots = odd.filter(
         "is_silent", is_bare, text.str.contains(_PLAIN_BROWSER), ~text.str.contains(_APP)
     )
-    is_robot, is_odd = (
-        pl.col("user_agent").is_in(a["user_agent"].implode()) for a in (robots, odd)
-    )
-    liable = ~is_referred.any().over("visitor") & ~pl.col("has_assets")
+    is_robot, is_odd = (col.user_agent.is_in(a["user_agent"].implode()) for a in (robots, odd))
+    liable = ~is_referred.any().over("visitor") & ~col.has_assets
     return views.select(liable=liable, guilty=liable & is_robot, suspect=is_odd & ~is_robot)

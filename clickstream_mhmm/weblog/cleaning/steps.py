@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
+from polars import col
 
 from ...support.words import listed
 from ..filters import filters_of, private_conditions
@@ -18,8 +19,7 @@ from .findings import BY_SHAPE, RULES, judge
 from .lines import Screened, is_among, named_pages
 from .proxies import behind_proxies
 
-_REASON = pl.col("reason")
-_IS_VIEW = _REASON.is_null()
+_IS_VIEW = col.reason.is_null()
 
 
 class Cleaned(NamedTuple):
@@ -88,7 +88,7 @@ def clean(
         views = without(one.removes(values_of(one.column)), one.step)
     # What is left of a part or a forward must not name an area, which would make it a page.
     gone = [one.what for one in recipe.findings if one.rule in BY_SHAPE and not one.remedy]
-    views = views.select(*columns, is_leftover=pl.col("shape").is_in(gone) & ~pl.col("is_named"))
+    views = views.select(*columns, is_leftover=col.shape.is_in(gone) & ~col.is_named)
     reasons = lines["reason"].cast(steps).scatter(lines["is_held"].arg_true(), found)
     return Cleaned(views.sort("held"), reasons, recipe)
 
@@ -117,15 +117,15 @@ def _traced(held: pl.DataFrame) -> pl.DataFrame:
 
     A visitor is here always an address with an agent. A prefetch that was opened is a view.
     """
-    client, agent = (pl.col(name).to_physical().cast(pl.Int64) for name in ("client", "user_agent"))
+    client, agent = (col(name).to_physical().cast(pl.Int64) for name in ("client", "user_agent"))
     held = held.with_columns(visitor=client * 2**32 + agent.fill_null(-1))
     held = held.sort("visitor", "time", "held")
-    is_prefetch = _REASON.is_in(["prefetch", "rsc"])
+    is_prefetch = col.reason.is_in(["prefetch", "rsc"])
     # A page may prefetch its own link, which must not pass for the view that is clicked from.
-    is_own_link = pl.col("referrer").cast(pl.String).str.ends_with(pl.col("path").cast(pl.String))
+    is_own_link = col.referrer.cast(pl.String).str.ends_with(col.path.cast(pl.String))
     may_be_source = _IS_VIEW | (is_prefetch & ~is_own_link.fill_null(False))
     held = held.hstack(traced(held.with_columns(pl.when(may_be_source).then("path"))))
     if held.select(is_prefetch.any()).item():
         is_view = is_prefetch.fill_null(False) & pages.were_opened(held)
-        held = held.with_columns(reason=pl.when(~is_view).then(_REASON))
+        held = held.with_columns(reason=pl.when(~is_view).then(col.reason))
     return robots.with_habits(held)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 import polars as pl
+from polars import col
 
 from ..series import per_distinct
 
@@ -42,9 +43,9 @@ def origins(chains: pl.Series) -> pl.Series:
     if not chains.count():
         return chains
     distinct = chains.unique().drop_nulls().to_frame("chain")
-    entries = distinct.with_columns(entry=pl.col("chain").str.extract_all("[^, ]+"))
+    entries = distinct.with_columns(entry=col.chain.str.extract_all("[^, ]+"))
     entries = entries.explode("entry")
     address = bare_address(entries["entry"])
     valid = entries.with_columns(entry=address, is_public=are_public(address)).drop_nulls()
-    best = valid.sort(~pl.col("is_public"), maintain_order=True).unique("chain", keep="first")
+    best = valid.sort(~col.is_public, maintain_order=True).unique("chain", keep="first")
     return chains.replace_strict(best["chain"], best["entry"], default=None, return_dtype=pl.String)

@@ -2,24 +2,29 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
+from itertools import groupby, pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import TypeAlias
 
+import pandas as pd
 import polars as pl
+from polars import col
 
 from ...support.notes import Option, Refusal
 from ...support.words import listed
 from .. import files
-from ..files import MAX_LINE_BYTES, line_blocks, split_lines, text_blocks
+from ..files import MAX_LINE_BYTES, Advance, first_text, line_blocks, split_lines
 from ..recipe import Recipe
-from .formats import FORMAT_STRINGS, TEXT, FormatString, compile_format
-from .records import RAW_SCHEMA, REJECTED, Block, Reading, as_requests, in_file_order
+from .formats import FORMAT_STRINGS, FormatString, compile_format
+from .records import Reading, as_requests, unread
 from .request_tables import JsonLines
-from .w3c import W3C, headers
+from .w3c import DIRECTIVE, W3C, with_dates
 
 _BATCH_LINES = 20_000
+_BATCH_FILES = 100
 _GIVE_UP_AFTER_BYTES = 32 << 20
 _STAMP = r"\d{4}-\d\d-\d\dT[^ ]+"
 _PREFIXES = (
@@ -30,7 +35,9 @@ _PREFIXES = (
     r"\[pod/[^ ]+\] ",  # kubectl --prefix
     rf"{_STAMP} (?:std(?:out|err) F )?",  # --timestamps, and a Kubernetes node's files
 )
-_MESSAGE = r'"(?:log|message|MESSAGE)" *: *("(?:[^"\\]|\\.)*")'
+_MESSAGE = r'^\{.*?"(?:log|message|MESSAGE)" *: *("(?:[^"\\]|\\.)*")'
+_PADDING = "\0\ufeff\x1a\r "
+_IS_SHORT = col.text.str.len_bytes() <= MAX_LINE_BYTES
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,6 @@ class _Wrapped:
     """Lines of a format behind a collector's prefix, or as the message of its JSON record."""
 
     inner: "FormatString | JsonLines"
-    is_usable = True
 
     @property
     def name(self) -> str:
@@ -53,190 +59,137 @@ class _Wrapped:
 
 
 def _unwrapped(text: pl.Series) -> pl.Series:
-    if len(records := text.str.starts_with("{").arg_true()):
-        message = text[records].str.extract(_MESSAGE).str.json_path_match("$")
-        text = text.clone().scatter(records, message.fill_null(text[records]))
-    return text.str.replace(f"^(?:{'|'.join(_PREFIXES)})+", "").str.strip_chars()
+    message = text.str.extract(_MESSAGE).str.json_path_match("$").fill_null(text)
+    return message.str.replace(f"^(?:{'|'.join(_PREFIXES)})+", "").str.strip_chars()
 
 
+LogFormat: TypeAlias = FormatString | JsonLines | _Wrapped | W3C
 # The formats that a line shows by itself; W3C's needs its header.
-LineFormat: TypeAlias = FormatString | JsonLines | _Wrapped
-LogFormat: TypeAlias = LineFormat | W3C
-_Formats: TypeAlias = tuple[FormatString | JsonLines, ...]
-KNOWN_FORMATS: _Formats = (*FORMAT_STRINGS, JsonLines())
-
-
-def _numbered(lines: pl.Series, first: int = 1) -> pl.DataFrame:
-    lines = lines.str.strip_chars("\0\ufeff\x1a\r ")
-    return pl.DataFrame(
-        {"text": lines, "line": pl.int_range(first, first + len(lines), eager=True)}
-    )
-
-
-@dataclass
-class _Batch:
-    """Lines to parse together. Their numbers run on across files.
-
-    ``starts`` and ``files`` give the format, and the number and name of the file, that hold after
-    a line number.
-    """
-
-    lines: list[pl.DataFrame] = field(default_factory=list)
-    starts: dict[int, LogFormat | None] = field(default_factory=dict)
-    files: dict[int, tuple[int, str]] = field(default_factory=dict)
+_KNOWN_FORMATS = (*FORMAT_STRINGS, JsonLines())
 
 
 def log_jobs(
-    paths: Iterable[tuple[int, Path]], reading: Reading, advance: Callable[[int], object]
-) -> Iterator[Callable[[], Block]]:
+    paths: Iterable[tuple[int, Path]], reading: Reading, advance: Advance
+) -> Iterator[Callable[[], pl.DataFrame]]:
     """The parsing of each block of numbered files. Small ones, as clouds write, share a block."""
     recipe = reading.recipe
-    formats = tuple(one for one in KNOWN_FORMATS if one.name in recipe.format or not recipe.format)
+    formats = [one for one in _KNOWN_FORMATS if one.name in recipe.format or not recipe.format]
     if recipe.log_format:
-        formats = (compile_format(recipe.log_format),)
-    batch = _Batch()
-    offset = 0
-    likely = formats
-    for number, file in paths:
-        before = offset
-        for lines, starts in _file_blocks(file, before, likely, recipe, advance):
-            if batch.lines and not set(starts.values()) & set(batch.starts.values()):
-                yield partial(_parse, batch, formats, reading)
-                batch = _Batch()
-            batch.lines.append(lines)
-            batch.starts |= starts
-            batch.files[before] = (number, str(file))
-            offset += len(lines)
-            likely = tuple(sorted(formats, key=lambda known: known not in starts.values()))
-            if sum(map(len, batch.lines)) >= _BATCH_LINES or len(batch.lines) > 100:
-                yield partial(_parse, batch, formats, reading)
-                batch = _Batch()
-    if batch.lines:
-        yield partial(_parse, batch, formats, reading)
+        formats = [compile_format(recipe.log_format)]
+    parts = (part for path in paths for part in _parts(*path, formats, reading, advance))
+    for log_format, run in groupby(parts, itemgetter(0)):
+        batch = []
+        for _, lines in run:
+            batch.append(lines)
+            if sum(map(len, batch)) >= _BATCH_LINES or len(batch) > _BATCH_FILES:
+                yield partial(_parse, batch, log_format, formats, reading)
+                batch = []
+        if batch:
+            yield partial(_parse, batch, log_format, formats, reading)
 
 
-def _file_blocks(
-    file: Path, offset: int, formats: _Formats, recipe: Recipe, advance: Callable[[int], object]
-) -> Iterator[tuple[pl.DataFrame, dict[int, LogFormat | None]]]:
-    """Numbered lines and their formats. What a block must know of earlier ones is settled here."""
+def _parts(
+    number: int, file: Path, formats: list, reading: Reading, advance: Advance
+) -> Iterator[tuple[LogFormat | None, pl.DataFrame]]:
+    """The runs of a file's lines that have one format, without blank lines and directives."""
     log_format: LogFormat | None = None
-    n_unknown = 0
-    longest = 0
-    for block in line_blocks(file, advance):
-        lines = _numbered(block, offset + 1)
-        changes = {} if recipe.log_format else _headers(lines, log_format, file)
-        if log_format is None and not changes and not (log_format := _recognise(lines, formats)):
-            longest = max(longest, *lines["text"].str.len_bytes().top_k(1), 0)
-            n_unknown += files.BLOCK_BYTES
-            if n_unknown >= _GIVE_UP_AFTER_BYTES:
-                longest = longest or n_unknown
-                break
-        if len(lines):
-            yield lines, {offset: log_format, **changes}
-        offset += len(lines)
-        log_format = changes[max(changes)] if changes else log_format
-    if log_format is None:
-        if longest > MAX_LINE_BYTES:
-            raise ValueError(f"{file} is not a web log: it has a line over the limit of 1 MB.")
-        if not longest:
-            raise ValueError(f"{file} is empty. Leave it out.")
-        if recipe.format and not recipe.log_format:
-            raise ValueError(
-                f"No line of {file} has the recipe's format, {listed(recipe.format)}. Leave the "
-                "file out, or read it without the recipe."
-            )
-        if recipe.log_format:
-            raise Refusal(
-                f"No line of {file} fits ",
-                Option("log_format"),
-                ". Compare it with the server's configuration.",
-            )
-        raise Refusal(
-            f"{file} is not a web log in a known format. Leave it out (with a glob such as "
-            "'access.log*'), give the server's format as ",
-            Option("log_format"),
-            ", or, for a table of clicks, name the column of pages as ",
-            Option("page"),
-            ".",
+    latest = pd.NaT
+    n_lines = longest = 0
+    for n_blocks, text in enumerate(line_blocks(file, advance), 1):
+        block = text.str.strip_chars(_PADDING).to_frame("text").with_row_index("line", n_lines + 1)
+        n_lines += len(block)
+        for lines in _sections(block.with_columns(file_number=number)):
+            directive = re.match(DIRECTIVE, lines["text"][0])
+            if directive and directive[1].lower() == "date":
+                latest = pd.to_datetime(directive[2], errors="coerce")
+            elif directive and not reading.recipe.log_format:
+                header = W3C(tuple(directive[2].lower().split()))
+                if not (log_format or header.is_usable):
+                    raise ValueError(
+                        f"The #Fields line of {file} lacks time or cs-uri-stem. Log them both."
+                    )
+                log_format = header
+            rows = lines.filter(~col.text.str.contains("^(?:#|[ \t]*$)"))
+            reading.n_skipped += len(lines) - len(rows)
+            if isinstance(log_format, W3C) and "date" not in log_format.fields:
+                rows, latest = with_dates(rows, latest)
+            if len(rows):
+                log_format = log_format or _recognise(rows["text"], formats)
+                yield log_format, rows
+        if not log_format:
+            longest = max([longest, *block["text"].str.len_bytes().top_k(1)])
+            if n_blocks * files.BLOCK_BYTES >= _GIVE_UP_AFTER_BYTES:
+                raise _no_log(file, longest or _GIVE_UP_AFTER_BYTES, reading.recipe)
+    if not log_format:
+        raise _no_log(file, longest, reading.recipe)
+
+
+def _sections(block: pl.DataFrame) -> list[pl.DataFrame]:
+    """A block in parts, each of which starts at a W3C directive or at the top."""
+    starts = [0, *block["text"].str.contains(DIRECTIVE).arg_true(), len(block)]
+    return [block[start:end] for start, end in pairwise(starts) if start < end]
+
+
+def _no_log(file: Path, longest: int, recipe: Recipe) -> ValueError:
+    """Why no line of a file could be read. ``longest`` is the length of its longest."""
+    if longest > MAX_LINE_BYTES:
+        return Refusal(f"{file} is not a web log: it has a line over the limit of 1 MB.")
+    if not longest:
+        return Refusal(f"{file} is empty. Leave it out.")
+    if recipe.log_format:
+        remedy = ". Compare it with the server's configuration."
+        return Refusal(f"No line of {file} fits ", Option("log_format"), remedy)
+    if recipe.format:
+        return Refusal(
+            f"No line of {file} has the recipe's format, {listed(recipe.format)}. Leave the "
+            "file out, or read it without the recipe."
         )
+    return Refusal(
+        f"{file} is not a web log in a known format. Leave it out (with a glob such as "
+        "'access.log*'), give the server's format as ",
+        Option("log_format"),
+        ", or, for a table of clicks, name the column of pages as ",
+        Option("page"),
+        ".",
+    )
 
 
-def _headers(lines: pl.DataFrame, log_format: LogFormat | None, file: Path) -> dict[int, W3C]:
-    """The W3C formats that start in a block, by line number."""
-    changes = headers(lines, log_format if isinstance(log_format, W3C) else None)
-    if changes and log_format is None and not any(header.is_usable for header in changes.values()):
-        raise ValueError(f"The #Fields line of {file} lacks time or cs-uri-stem. Log them both.")
-    return changes
-
-
-def _recognise(lines: pl.DataFrame, formats: _Formats) -> LogFormat | None:
+def _recognise(text: pl.Series, formats: Iterable) -> LogFormat | None:
     """The format that fits most lines of a sample, or failing that of the block."""
-    text = lines["text"]
     for sample in (text.gather_every(len(text) // 100 + 1), text):
         # A time in front of a line would pass for a virtual host, so a wrapping is tried first.
-        is_wrapped = (_unwrapped(sample) != sample).any()
-        counts: dict[LineFormat, int] = {}
-        for log_format in (*map(_Wrapped, formats), *formats) if is_wrapped else formats:
-            counts[log_format] = log_format.n_fitting(sample)
-            if counts[log_format] * 2 > len(sample):
-                break
+        wrapped = map(_Wrapped, formats) if (_unwrapped(sample) != sample).any() else ()
+        counts = {one: one.n_fitting(sample) for one in (*wrapped, *formats)}
         if any(counts.values()):
             return max(counts, key=counts.__getitem__)
     return None
 
 
-def _requests(lines: pl.DataFrame, log_format: LogFormat | None, reading: Reading) -> pl.DataFrame:
-    if log_format is None or not log_format.is_usable or lines.is_empty():
-        return pl.DataFrame(schema={**RAW_SCHEMA, **dict.fromkeys(reading.own, pl.String)})
-    return as_requests(log_format.cut(lines, reading), log_format.name, reading)
-
-
-def _parse(batch: _Batch, others: _Formats, reading: Reading) -> Block:
-    """Parse each line under the format in force."""
-    lines = pl.concat(batch.lines, rechunk=True)
-    starts = batch.starts
-    n_lines = len(lines)
-    lines = lines.filter(~TEXT.str.contains("^(?:#|[ \t]*$)"))
-    is_short = TEXT.str.len_bytes() <= MAX_LINE_BYTES
-    formats = list(dict.fromkeys(starts.values()))
-    short = lines.filter(is_short)
-    if len(formats) == 1:
-        parts = [_requests(short, formats[0], reading)]
-    else:
-        codes = pl.Series([formats.index(log_format) for log_format in starts.values()])
-        in_force = codes[pl.Series(list(starts)).search_sorted(short["line"]) - 1]
-        parts = [_requests(short.filter(in_force == n), f, reading) for n, f in enumerate(formats)]
-
-    def unread() -> pl.DataFrame:
-        if sum(map(len, parts)) == len(lines):
-            return lines.clear()
-        return lines.filter(~pl.col("line").is_in(pl.concat(p["line"] for p in parts).implode()))
-
+def _parse(
+    batch: list[pl.DataFrame], main: LogFormat | None, formats: list, reading: Reading
+) -> pl.DataFrame:
+    """The requests in some lines of one format."""
+    lines = pl.concat(batch, rechunk=True).with_row_index("row")
+    short = lines.filter(_IS_SHORT)
+    name = main.name if main else "log"
+    requests = as_requests(main.cut(short, reading) if main else short.clear(), name, reading)
     # A server may change its format within a file. A lone line is more likely a cut one.
-    has_neighbour = (pl.col("line").diff() == 1) | (pl.col("line").diff(-1) == -1)
-    left = unread()
-    for log_format in others if len(left) > 1 else ():
-        if log_format not in formats and len(runs := left.filter(has_neighbour, is_short)):
-            parts.append(_requests(runs, log_format, reading).sort("line").filter(has_neighbour))
-            left = unread() if len(parts[-1]) else left
-    main = starts[max(starts)]
-    name = "#Fields line" if isinstance(main, W3C) else f"{main.name if main else 'log'} format"
-    misfit = pl.lit(f"does not fit the {name}")
-    reason = pl.when(is_short).then(misfit).otherwise(pl.lit("longer than 1 MB"))
-    offsets = pl.Series(list(batch.files))
-    numbers, names = map(pl.Series, zip(*batch.files.values(), strict=True))
-    file = offsets.search_sorted(left["line"]) - 1
-    rejects = left.select(file=names[file], line=left["line"] - offsets[file], reason=reason)
-    requests = in_file_order(parts)
-    file_numbers = numbers.cast(pl.Int32)[offsets.search_sorted(requests["line"]) - 1]
-    requests = requests.with_columns(file_number=file_numbers)
-    return Block(requests, rejects.cast(REJECTED), n_lines - len(lines))
+    has_neighbour = (col.row.diff() == 1) | (col.row.diff(-1) == -1)
+    runs = unread(short, requests).filter(has_neighbour)
+    for other in formats:
+        if len(runs) and other.n_fitting(runs["text"]):
+            more = as_requests(other.cut(runs, reading), other.name, reading)
+            requests = pl.concat([requests, more.sort("row").filter(has_neighbour)])
+            runs = unread(runs, more)
+    layout = "#Fields line" if isinstance(main, W3C) else f"{name} format"
+    misfit = pl.lit(f"does not fit the {layout}")
+    reason = pl.when(_IS_SHORT).then(misfit).otherwise(pl.lit("longer than 1 MB"))
+    return reading.accounted(lines, requests, reason)
 
 
-def is_log(file: Path, json: bool = False) -> bool:
-    """Whether a file starts like a log. Bare JSON lines are a table too, and count if ``json``."""
-    text = next(text_blocks(file, 1 << 16), "")
+def is_log(file: Path) -> bool:
+    """Whether a file starts like a log."""
+    text = first_text(file)
     if re.search(r"(?im)^\0*#fields:", text) or not text.strip("\0"):
         return True
-    found = _recognise(_numbered(split_lines(text)), KNOWN_FORMATS)
-    return found is not None and (json or not isinstance(found, JsonLines))
+    return bool(_recognise(split_lines(text).str.strip_chars(_PADDING), _KNOWN_FORMATS))

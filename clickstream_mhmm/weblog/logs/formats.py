@@ -1,28 +1,32 @@
 """Log formats given by a format string, as tables of regular expressions.
 
-A format's ``cut`` keeps the lines that fit, as their ``line`` number, ``time`` and raw fields.
+A format's ``cut`` gives the ``row``, the ``time`` and the raw fields of lines. Those that do not
+fit are left out, or have no time.
 """
 
 import re
 import shlex
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import polars as pl
+from polars import col
 
 from ...support.notes import Option, Refusal
+from ..series import per_value
 from ..times import COMMON, server_times
+from .addresses import ADDRESSES, WITH_PORT
+from .escapes import unescape
 from .records import Reading, or_null
 
-TEXT = pl.col("text")
-_TIMES = pl.col(r"^time\d+$")
+# Quoted anywhere among the extra fields, or bare as the first of them.
+_FORWARDED = rf'(?:^ | ")({ADDRESSES})(?:[ "]|$)'
 
 
 class _Directive(NamedTuple):
     field: str | None
     plain: str
-    tolerant: str | None = None
+    tolerant: str = ""
     rank: int = 0  # of the directives that give one field, the first of the lowest rank counts
 
 
@@ -49,6 +53,7 @@ _DIRECTIVES = {
     "s": _Directive("status", r"[0-9]{3}|-", rank=1),
     ">s": _Directive("status", r"[0-9]{3}|-"),
     "b": _Directive(None, r"[0-9]+|-"),
+    "p": _Directive(None, r"[0-9]+|-"),
     "v": _Directive("host", r'[^ \t,"/]+'),
     "{vhost}x": _Directive("host", _HOST, _HOSTS),
     "{referer}i": _Directive("referrer", _ANY),
@@ -63,10 +68,10 @@ _DIRECTIVES = {
     "{unquoted}x": _Directive(None, r'(?: [^"]*)?'),
     "{rest}x": _Directive("rest", r'(?: [^"]*(?:"[^"]*"[^"]*)*)?'),
 }
-# nginx writes a dash for a query that is not there.
-_SURROUNDED = {"t": r"\[{}\]", "q": r"(?:\?{})?", "{is_args}q": r"(?:\?{}|-)?"}
+# %{?}q stands for nginx's $is_args$args, which is a dash for a query that is not there.
+_SURROUNDED = {"t": r"\[{}\]", "q": r"(?:\?{})?", "?q": r"(?:\?{}|-)?"}
 _SYNONYMS = {
-    **{"a": "h", "{c}h": "{c}a", "B": "b", "O": "b", "V": "v", "{host}i": "v", "{is_args}q": "q"},
+    **{"a": "h", "{c}h": "{c}a", "B": "b", "O": "b", "V": "v", "{host}i": "v", "{?}q": "q"},
     **dict.fromkeys(["{cf-connecting-ip}i", "{true-client-ip}i", "{x-client-ip}i"], "{x-real-ip}i"),
     **dict.fromkeys(["{purpose}i", "{x-purpose}i", "{x-moz}i"], "{sec-purpose}i"),
 }
@@ -107,37 +112,52 @@ class FormatString:
     pattern: str
     pieces: tuple[str, ...]
     cookies: tuple[str, ...]
-    is_usable = True
 
     def n_fitting(self, text: pl.Series) -> int:
         return int(text.str.contains(self.pattern).sum())
 
     def cut(self, lines: pl.DataFrame, reading: Reading) -> pl.DataFrame:
         parts = lines["text"].str.splitn('"', len(self.pieces)).struct.unnest()
-        fits = ~lines["text"].str.contains('\\"', literal=True)
-        quick = lines.select("line")
+        fits = ~lines["text"].str.contains("\\", literal=True)
+        rows = lines.select("row")
         for piece, part in zip(self.pieces, parts, strict=True):
-            if whole := re.fullmatch(rf"\(\?P<(\w+)>{re.escape(_ANY)}\)", piece):
-                quick = quick.with_columns(part.alias(whole[1]))
+            if whole := re.fullmatch(r"\(\?P<(\w+)>\.\*\?\)", piece):
+                rows = rows.with_columns(part.alias(whole[1]))
             elif "(?P<" in piece:
                 found = part.str.extract_groups(f"^{piece}$").struct.unnest()
                 fits &= found.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-                quick = quick.with_columns(found)
+                rows = rows.hstack(found)
             else:
                 fits &= part.str.contains(f"^{piece}$").fill_null(False)
         if not fits.all():
-            slow = lines.filter(~fits).select("line", TEXT.str.extract_groups(self.pattern))
-            slow = slow.unnest("text").filter(pl.any_horizontal(_TIMES.is_not_null()))
-            quick = pl.concat([quick.filter(fits), slow])
+            odd = lines.filter(~fits).select("row", col.text.str.extract_groups(self.pattern))
+            odd = odd.unnest("text")
+            texts = odd.select(r"^(referrer|user_agent|user|cookie\d*)$")
+            odd = odd.with_columns(per_value(one, unescape, "\\") for one in texts)
+            rows = pl.concat([rows.filter(fits), odd])
         if self.cookies:
-            pairs = (f"{c}=" + or_null(pl.col(f"cookie{n}")) for n, c in enumerate(self.cookies))
-            whole_header = or_null(pl.col("^cookie$"))
-            jar = pl.concat_str(whole_header, *pairs, separator="; ", ignore_nulls=True)
-            quick = quick.with_columns(cookie=jar)
-        stamps = quick.select(pl.concat_str(_TIMES, separator=" ")).to_series()
-        return quick.with_columns(
-            time=server_times(stamps, self.time_format, reading.recipe.timezone)
-        )
+            pairs = (f"{c}=" + or_null(col(f"cookie{n}")) for n, c in enumerate(self.cookies))
+            jar = pl.concat_str(or_null(col("^cookie$")), *pairs, separator="; ", ignore_nulls=True)
+            rows = rows.with_columns(cookie=jar)
+        if "rest" in rows:
+            rows = rows.with_columns(forwarded_for=col.rest.str.extract(_FORWARDED))
+        if self.name.startswith("vhost"):
+            rows = _with_two_addresses(rows)
+        stamps = rows.select(pl.concat_str(r"^time\d+$", separator=" ")).to_series()
+        time = server_times(stamps, self.time_format, reading.recipe.timezone)
+        return rows.with_columns(time=time)
+
+
+def _with_two_addresses(rows: pl.DataFrame) -> pl.DataFrame:
+    """An address in the virtual host's place is a forwarded one, or the peer's before brackets."""
+    is_list = col.host.str.contains(f"^{ADDRESSES}$") & ~col.host.str.contains(WITH_PORT)
+    in_brackets = col.client.str.starts_with("(")
+    listed = pl.when(in_brackets).then(col.client.str.strip_chars("()")).when(is_list).then("host")
+    return rows.with_columns(
+        forwarded_for=pl.coalesce(listed, "^forwarded_for$"),
+        client=pl.when(in_brackets).then("host").otherwise("client"),
+        host=pl.when(~is_list, ~in_brackets).then("host"),
+    )
 
 
 def _as_apache(log_format: str) -> str:
@@ -160,64 +180,62 @@ def _as_apache(log_format: str) -> str:
         return _NGINX.get(match[1] or match[2]) or named.get(kind, "%{other}i")
 
     text = text.replace('\\"', '"').replace("\\t", "\t")
-    text = re.sub(r"\$\{?is_args\}?\$(?:args|query_string)", "%{is_args}q", text)
+    text = re.sub(r"\$\{?is_args\}?\$(?:args|query_string)", "%{?}q", text)
     text = re.sub(r"(%\{sec\}t)\.%\{[mu]sec_frac\}t", r"\1", text)
     return re.sub(r"\$(?:\{(\w+)\}|(\w+))", variable, text)
 
 
-@cache
 def compile_format(log_format: str, name: str = "custom") -> FormatString:
     """The format of a format string, alone or as it stands in the server's configuration."""
     tokens = _TOKEN.findall(_as_apache(log_format))
-    directives = {at: _directive(*token[:3]) for at, token in enumerate(tokens) if not token[3]}
-    fields, times, cookies = _chosen(tokens, directives)
-    if not times or not {"request", "target"} & set(fields.values()):
+    fields, times, cookies = _chosen(tokens)
+    if not times or {"request", "target"}.isdisjoint(fields.values()):
         raise ValueError(
             f"The log format {log_format!r} needs a time (%t) and a request (%r or %U). "
             "Copy the LogFormat or log_format line from the server's configuration."
         )
+    literals = [token[-1] for token in tokens]
     pattern = ""
     pieces = [""]
-    for at, (_, argument, letter, literal) in enumerate(tokens):
-        if literal:
-            escaped = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", literal)
-            pattern += escaped
-            pieces[-1:] = [pieces[-1], ""] if literal == '"' else [pieces[-1] + escaped]
+    for at, (modifier, argument, letter, literal) in enumerate(tokens):
+        if literal == '"':
+            pattern += literal
+            pieces.append("")
             continue
-        _, plain, tolerant, _ = directives[at]
-        if len(pieces) % 2 == 0:
-            is_alone = [token[3] for token in tokens[at - 1 : at + 2]] == ['"', "", '"']
-            if is_alone and letter not in "rtq":  # between quotes, any value may be empty
-                plain = _ANY
-                tolerant = None
-            tolerant = tolerant or (_QUOTED if plain == _ANY else None)
+        plain = tolerant = pl.escape_regex(literal)
+        if letter:
+            _, plain, tolerant, _ = _directive(modifier, argument, letter)
+            if literals[at - 1 : at + 2] == ['"', "", '"'] and letter not in "rtq":
+                plain, tolerant = _ANY, ""  # between quotes, any value may be empty
+            if plain == _ANY and len(pieces) % 2 == 0:
+                tolerant = tolerant or _QUOTED
         group = f"(?P<{fields[at]}>{{}})" if at in fields else "(?:{})"
-        group = _SURROUNDED.get(f"{{{argument}}}{letter}" if argument else letter, "{}").format(
-            group
-        )
+        group = _SURROUNDED.get(argument + letter, "{}").format(group)
         pattern += group.format(tolerant or plain)
         pieces[-1] += group.format(plain)
     return FormatString(name, " ".join(times), f"^{pattern}$", tuple(pieces), cookies)
 
 
-def _chosen(
-    tokens: list[tuple[str, str, str, str]], directives: dict[int, _Directive]
-) -> tuple[dict[int, str], list[str], tuple[str, ...]]:
-    """The field of each directive that counts, the time's spellings, and the cookies' names."""
-    best: dict[str | None, int] = {}
-    for at in sorted(directives, key=lambda at: directives[at].rank):
-        best.setdefault(directives[at].field, at)
-    unused = {None, "time", *(("target", "method") if "request" in best else ())}
-    fields = {at: str(field) for field, at in best.items() if field not in unused}
+def _chosen(tokens: list[tuple[str, ...]]) -> tuple[dict[int, str], list[str], tuple[str, ...]]:
+    """The field of each token that counts, the time's spellings, and the cookies' names."""
+    ranked = []
     times: dict[str, int] = {}
-    for at in (at for at in directives if tokens[at][2] == "t"):
-        spelling = re.sub("^(begin|end):?", "", tokens[at][1]) or COMMON
-        times.setdefault(_TIME_WORDS.get(spelling, spelling), at)
+    cookies = {}
+    for at, (modifier, argument, letter, _) in enumerate(tokens):
+        field, _, _, rank = _directive(modifier, argument, letter)
+        if letter == "t":
+            spelling = re.sub("^(begin|end):?", "", argument) or COMMON
+            times.setdefault(_TIME_WORDS.get(spelling, spelling), at)
+        elif letter == "C":
+            cookies[argument] = at
+        elif field:
+            ranked.append((rank, at, field))
+    # Where a request is given as well as its parts, it replaces them later.
+    best = {field: at for _, at, field in sorted(ranked, reverse=True)}
     times = next(({whole: times[whole]} for whole in _WHOLE_TIMES if whole in times), times)
-    cookies = [at for at in directives if tokens[at][2] == "C"]
-    fields |= {at: f"time{n}" for n, at in enumerate(times.values())}
-    fields |= {at: f"cookie{n}" for n, at in enumerate(cookies)}
-    return fields, list(times), tuple(tokens[at][1] for at in cookies)
+    best |= {f"time{n}": at for n, at in enumerate(times.values())}
+    best |= {f"cookie{n}": at for n, at in enumerate(cookies.values())}
+    return {at: field for field, at in best.items()}, list(times), tuple(cookies)
 
 
 def _directive(modifier: str, argument: str, letter: str) -> _Directive:
@@ -230,13 +248,12 @@ def _directive(modifier: str, argument: str, letter: str) -> _Directive:
 
 _COMMON = '%h %l %u %t "%r" %>s %b'
 _COMBINED = _COMMON + ' "%{Referer}i" "%{User-Agent}i"%{rest}x'
-_BALANCER = '%{iso}t %x %h %x %x %x %x %s %x %b %b "%r" "%{User-Agent}i"%{rest}x'
-_FORMATS = [
-    ("combined", _COMBINED),
-    ("vhost_combined", "%{vhost}x " + _COMBINED),
-    ("common", _COMMON + "%{unquoted}x"),
-    ("vhost_common", "%{vhost}x " + _COMMON + "%{unquoted}x"),
-    ("alb", "%x " + _BALANCER),
-    ("alb", _BALANCER),
-]
-FORMAT_STRINGS = tuple(compile_format(text, name) for name, text in _FORMATS)
+_BALANCER = '%{iso}t %x %h:%p %x %x %x %x %s %x %b %b "%r" "%{User-Agent}i"%{rest}x'
+FORMAT_STRINGS = (
+    compile_format(_COMBINED, "combined"),
+    compile_format("%{vhost}x " + _COMBINED, "vhost_combined"),
+    compile_format(_COMMON + "%{unquoted}x", "common"),
+    compile_format("%{vhost}x " + _COMMON + "%{unquoted}x", "vhost_common"),
+    compile_format("%x " + _BALANCER, "alb"),
+    compile_format(_BALANCER, "alb"),
+)

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+from polars import col
 
 from ...support.finding import find_files
 from ...support.notes import Option, Refusal
@@ -18,12 +18,12 @@ from ..files import Frame, Source
 from ..recipe import Recipe, taking
 from ..tables.columns import describe_columns
 from ..tables.reading import read_table
-from ..tables.table import frame_table
+from ..tables.table import SKIPPED, frame_table
 from ..times import check_timezone, is_local
 from .blocks import is_log, log_jobs
 from .formats import compile_format
-from .records import SCHEMA, Block, Reading, decode, or_null
-from .request_tables import is_request_table, table_block
+from .records import Reading
+from .request_tables import is_request_table, table_requests
 
 T = TypeVar("T")
 
@@ -67,94 +67,103 @@ def read_logs(source: Source, *, progress: bool = False, **options: Any) -> Log:
     forwarded : take the client from ``X-Forwarded-For`` already here, and insist on it.
     time_format : how a table spells its times, where that is ambiguous.
     timezone : the server's, for a ``log_format`` whose time has no offset.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> from pathlib import Path
+    >>> line = '192.0.2.1 - - [05/Mar/2024:10:00:00 +0100] "GET /rooms?beds=2 HTTP/1.1" 200 512'
+    >>> _ = Path("access.log").write_text(f"{line}\\nThe server has started.\\n")
+    >>> log = cm.read_logs("access.log")
+    >>> log
+    Log(2 lines: 1 requests, 1 rejected, 0 blank or directives)
+    >>> log.requests.loc[0, ["path", "query", "format"]].tolist()
+    ['/rooms', 'beds=2', 'common']
+    >>> log.rejected["reason"][0]
+    'does not fit the common format'
     """
-    reading = Reading(Recipe().with_options(**options))
-
-    def finish(requests: pl.DataFrame) -> pa.Table:
-        # Arrow copies the fields out, which frees the text of the lines.
-        return decode(requests, reading.recipe.forwarded).to_arrow()
-
-    tables = map_blocks(finish, source, reading, progress)
+    reader = LogReader(source, Recipe().with_options(**options), progress)
+    # Arrow copies the fields out, which frees the text of the lines.
+    tables = reader.map(lambda requests: reader.decode(requests).to_arrow())
     requests = pa.concat_tables(tables).to_pandas(types_mapper={pa.int16(): pd.Int16Dtype()}.get)
-    return Log(requests, reading.rejected.to_pandas(), reading.n_skipped, reading.notes)
+    return Log(requests, reader.rejected, reader.n_skipped, reader.notes)
 
 
-def as_polars(requests: pd.DataFrame) -> pl.DataFrame:
-    """``Log.requests`` again in the form that the cleaning works on."""
-    return pl.from_pandas(requests[list(SCHEMA)]).cast(SCHEMA)
+class LogReader(Reading):
+    """The reading of some logs or tables of requests, which gives them a block at a time."""
 
+    def __init__(self, source: Source, recipe: Recipe, progress: bool) -> None:
+        super().__init__(recipe)
+        check_timezone(recipe.timezone)
+        self.source = source if isinstance(source, Frame) else find_files(source)
+        self.progress = progress
 
-def map_blocks(
-    finish: Callable[[pl.DataFrame], T], source: Source, reading: Reading, progress: bool
-) -> list[T]:
-    """``finish`` of each block's requests, in order. ``reading`` is told of the other lines.
+    def map(self, finish: Callable[[pl.DataFrame], T]) -> list[T]:
+        """``finish`` of each block's raw requests, in order. The other lines are counted.
 
-    Threads share the work, and only a few blocks are held at a time.
-    """
+        Threads share the work, and only a few blocks are held at a time.
+        """
+        self.rejects = []
+        self.n_skipped = 0
+        n_threads = min(pl.thread_pool_size(), 8)
+        futures = []
+        with ThreadPoolExecutor(n_threads) as pool:
+            for job in self._jobs():
+                futures.append(pool.submit(lambda parse: finish(parse()), job))
+                if len(futures) > n_threads:
+                    futures[-1 - n_threads].result()
+        results = [future.result() for future in futures]
+        if not results:
+            raise ValueError("The log has only directives, and no page view. Give a longer one.")
+        if self.recipe.forwarded and not self.is_forwarded:
+            raise Refusal(
+                "The option ",
+                Option("forwarded"),
+                " needs a forwarded address, and the log has none. Have the server log "
+                "X-Forwarded-For, or give the ",
+                Option("log_format"),
+                " that shows where it stands.",
+            )
+        return results
 
-    def run(job: Callable[[], Block]) -> tuple[T, pl.DataFrame, int, bool]:
-        requests, rejects, n_skipped = job()
-        is_forwarded = (
-            recipe.forwarded and requests.select(or_null(pl.col("forwarded_for")).count()).item()
-        )
-        return finish(requests), rejects, n_skipped, is_forwarded
+    @property
+    def rejected(self) -> pd.DataFrame:
+        names = ["The table"] if isinstance(self.source, Frame) else map(str, self.source)
+        rejects = pl.concat(self.rejects).sort("file_number", "line")
+        files = pl.Series("file", names).gather(rejects["file_number"])
+        return rejects.select(files, col.line.cast(int), "reason").to_pandas()
 
-    recipe = reading.recipe
-    check_timezone(recipe.timezone)
-    jobs: Iterator[Callable[[], Block]]
-    if isinstance(source, Frame):
-        recipe.refuse("log_format", "with a table")
-        jobs = iter([partial(table_block, frame_table(source), 0, reading)])
-    else:
-        jobs = _jobs(find_files(source), reading, progress)
-    n_threads = min(pl.thread_pool_size(), 8)
-    futures = []
-    with ThreadPoolExecutor(n_threads) as pool:
-        for job in jobs:
-            futures.append(pool.submit(run, job))
-            if len(futures) > n_threads:
-                futures[-1 - n_threads].result()
-    results, rejects, skipped, forwarded = zip(*(one.result() for one in futures), strict=True)
-    if recipe.forwarded and not any(forwarded):
-        raise Refusal(
-            "The option ",
-            Option("forwarded"),
-            " needs a forwarded address, and the log has none. Have the server log "
-            "X-Forwarded-For, or give the ",
-            Option("log_format"),
-            " that shows where it stands.",
-        )
-    reading.rejected = pl.concat(rejects)
-    reading.n_skipped = sum(skipped)
-    reading.notes = []
-    if recipe.log_format and is_local(compile_format(recipe.log_format).time_format):
-        reading.notes.append(f"The log's times have no zone, and are taken as {recipe.timezone}.")
-    if fields := reading.completed(recipe).fields:
-        reading.notes.append(describe_columns(fields))
-    return list(results)
+    @property
+    def notes(self) -> list[str]:
+        """What was guessed."""
+        recipe = self.recipe
+        if recipe.log_format and is_local(compile_format(recipe.log_format).time_format):
+            return [f"The log's times have no zone, and are taken as {recipe.timezone}."]
+        return [describe_columns(self.fields)] if self.columns else []
 
+    def _jobs(self) -> Iterator[Callable[[], pl.DataFrame]]:
+        from tqdm.auto import tqdm
 
-def _jobs(files: list[Path], reading: Reading, progress: bool) -> Iterator[Callable[[], Block]]:
-    recipe = reading.recipe
-    tables = {file for file in files if not recipe.log_format and is_request_table(file)}
-    if recipe.format == ("table",):
-        tables = set(files)
-    if recipe.time_format and not recipe.format and not tables and all(map(is_log, files)):
-        raise Refusal(
-            "The option ",
-            Option("time_format"),
-            " is for tables. Give a log's as ",
-            Option("log_format"),
-            ".",
-        )
-    size = sum(file.stat().st_size for file in files)
-    from tqdm.auto import tqdm
-
-    with tqdm(desc="Reading", total=size, unit="B", unit_scale=True, disable=not progress) as bar:
-        for are_tables, run in groupby(enumerate(files), lambda numbered: numbered[1] in tables):
-            if not are_tables:
-                yield from log_jobs(run, reading, bar.update)
-                continue
-            for number, file in run:
-                yield partial(table_block, read_table(file, errors="replace"), number, reading)
-                bar.update(file.stat().st_size)
+        recipe = self.recipe
+        if isinstance(self.source, Frame):
+            recipe.refuse("log_format", "with a table")
+            yield partial(table_requests, frame_table(self.source), 0, self)
+            return
+        files = self.source
+        tables = [file for file in files if not recipe.log_format and is_request_table(file)]
+        if recipe.format == ("table",):
+            tables = files
+        if recipe.time_format and not (recipe.format or tables) and all(map(is_log, files)):
+            recipe.refuse("time_format", "with a log. Give its format as ", Option("log_format"))
+        size = sum(file.stat().st_size for file in files)
+        bar = tqdm(desc="Reading", total=size, unit="B", unit_scale=True, disable=not self.progress)
+        with bar:
+            for are_tables, run in groupby(enumerate(files), lambda one: one[1] in tables):
+                if not are_tables:
+                    yield from log_jobs(run, self, bar.update)
+                    continue
+                for number, file in run:
+                    table = read_table(file, errors="replace")
+                    self.n_skipped += table.left_out[SKIPPED]
+                    yield partial(table_requests, table, number, self)
+                    bar.update(file.stat().st_size)

@@ -4,48 +4,53 @@ import numpy as np
 import polars as pl
 
 from ...support.notes import Option
-from .columns import is_session_table
-from .table import COVARIATE_SUFFIX, Table, labels, observed
+from ..recipe import Recipe
+from .table import COVARIATE_SUFFIX, Table, as_numbers, labels, observed, without_point_zero
 from .times import table_times
 
 # A column of 1, 2, 3 and "4 or more" holds labels. One of many amounts has a slip.
 _FEW_LEVELS = 12
+# Longer session ids, and those that are text, are often cookies.
+_LARGEST_PLAIN_ID = 10**8 - 1
 
 
-def covariate(table: Table, name: str, rows: pl.Series, is_code: bool = False) -> pl.Series:
+def covariate(table: Table, name: str, rows: pl.Series, is_code: bool) -> pl.Series:
     """A column at each session's first row, as labels, numbers or times."""
     own = name.removesuffix(COVARIATE_SUFFIX)
     if own + COVARIATE_SUFFIX in table.cells:  # as session_table saves one called weight, say
         name = own + COVARIATE_SUFFIX
-    values = table.cells[name].gather(rows).alias(own)
-    # NA is also Namibia.
-    if values.dtype == pl.String and "country" in name.lower():
+    elif name == "visitor" and not table.is_saved:  # ours says whose sessions belong together
+        own += COVARIATE_SUFFIX
+    values = table[name].gather(rows).alias(own)
+    is_text = values.dtype == pl.String
+    if is_text and "country" in name.lower():  # NA is also Namibia
         return values
-    if is_code:
-        return values if values.dtype == pl.Enum else labels(values).cast(pl.String)
-    if values.dtype != pl.String:
+    if is_code and values.dtype != pl.Enum:
+        return labels(values).cast(pl.String)
+    if not is_text:
         return values
     values = observed(values)
-    if (numbers := table.numbers(name, rows)).count() == values.count():
-        return numbers.alias(own)
-    if numbers.n_unique() > _FEW_LEVELS and not is_session_table(table):
-        is_number = table.numbers(name).is_not_null() | observed(table.cells[name]).is_null()
-        if is_number.sum() * 2 > len(is_number):
-            table.require(
-                is_number,
-                f"{name!r} is no number",
-                "Mend it, or name it as ",
-                Option("categorical"),
-                ".",
-            )
+    numbers = as_numbers(values, table.points)
+    if numbers.count() == values.count():
+        return numbers
+    if numbers.n_unique() > _FEW_LEVELS and 2 * numbers.count() > values.count():
+        is_number = table.numbers(name).is_not_null() | observed(table[name]).is_null()
+        remedy = "Mend it, or name it as ", Option("categorical"), "."
+        table.require(is_number | table.is_saved, f"{name!r} is no number", *remedy)
     is_time = values.str.contains(r"^\d{4}-\d\d-\d\d.\d\d:").all()
-    return table_times(values, None).alias(own) if is_time else values
+    return table_times(values, None) if is_time else values
 
 
-def session_labels(values: pl.Series) -> np.ndarray | None:
+def session_labels(
+    table: Table, recipe: Recipe, rows: pl.Series, is_private: bool
+) -> np.ndarray | None:
     """The sessions' ids, as whole numbers if they are, unless some are missing or come twice."""
-    text = values.cast(pl.String).str.replace(r"^(-?\d+)\.0+$", "$1")
+    if len(recipe.session) != 1:
+        return None
+    text = without_point_zero(table[recipe.session[0]].gather(rows).cast(pl.String))
     if text.has_nulls() or text.n_unique() < len(text):
         return None
-    numbers = text.cast(pl.Int64, strict=False)
-    return (numbers if numbers.cast(pl.String).equals(text) else text).to_numpy()
+    numbers = text.cast(int, strict=False)
+    if not numbers.cast(pl.String).equals(text):
+        return None if is_private else text.to_numpy()
+    return None if is_private and (numbers.abs() > _LARGEST_PLAIN_ID).any() else numbers.to_numpy()

@@ -1,25 +1,28 @@
 """The times of a table: finding how they are spelt, and reading them in that spelling."""
 
 import re
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
 
 import polars as pl
 
 from ...support.notes import Option, Refusal
+from ..recipe import Recipe
 from ..times import EPOCH_UNITS, UTC, parse_time, read_times
 from .table import Table, as_numbers
 
 CLOCK = r"(^|[ T:])\d\d?:\d\d(:\d\d[\d.]*)? ?([AP]M|Z|UTC|GMT|[+-][\d:]+)?$"
 DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)?\d\d)( |T|$)"
+# Fewer seconds than these, which end in 1973, are the time since some start.
+LEAST_DATE = 1e8
 _ELAPSED = pl.Duration("us")
+_NUMBER = r"^-?\d[\d.,]*([eE][+-]?\d+)?$"
 _DOTTED = r"^\d+\.\d\d?\.\d+$"  # a date, and no number
+_YEAR_LAST = ("%d/%m/%Y", "%d/%m/%y", "%m/%d/%Y", "%m/%d/%y", "%d/%b/%Y", "%d/%b/%y")
 _DATES = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%y-%m-%d"),
-    *(
-        separator.join([*order, year])
-        for separator in "/.-"
-        for order in (["%d", "%m"], ["%m", "%d"], ["%d", "%b"])
-        for year in ("%Y", "%y")
-    ),
+    *(date.replace("/", mark) for mark in "/.-" for date in _YEAR_LAST),
     *("%d%b%y", "%d%b%Y", "%d %B %Y", "%B %d, %Y", "%B %d %Y", "%a, %d %b %Y"),
 ]
 _CLOCKS = [
@@ -30,18 +33,19 @@ _CLOCKS = [
 ]
 
 
-def click_times(table: Table, names: list[str], time_format: str | None) -> pl.Series:
+def click_times(table: Table, recipe: Recipe) -> pl.Series:
     """The time of each row, from one column, or from those of its date and its clock."""
-    cells = table.cells[names]
-    if time_format == "excel":  # the day's number, and the fraction of a day
-        cells = pl.select(pl.sum_horizontal(map(table.numbers, names), ignore_nulls=False))
-    times = table_times(joined_times(cells), time_format, table)
-    remedy = (
+    values = joined_times(table.cells.select(recipe.time))
+    if recipe.time_format == "excel":  # the day's number, and the fraction of a day
+        values = sum(map(table.numbers, recipe.time))  # type: ignore[assignment]
+    times = table_times(values, recipe.time_format, table)
+    table.require(
+        times.is_not_null(),
+        f"{recipe.time[-1]!r} is no time",
         "Mend it, or give its spelling as ",
         Option("time_format"),
         ". A time of day needs a column of dates.",
     )
-    table.require(times.is_not_null(), f"{names[-1]!r} is no time", *remedy)
     return times
 
 
@@ -62,17 +66,15 @@ def is_clock(values: pl.Series) -> bool:
 
 def joined_times(cells: pl.DataFrame) -> pl.Series:
     """One column of times. The date may be in one column or three, and the clock in up to three."""
-    columns = cells.get_columns()
-    if len(columns) == 1:
-        return columns[0]
-    # The columns of a year hold nothing else.
-    n_date = (
-        3 if len(columns) > 2 and columns[0].cast(pl.String).str.contains(r"^\d{4}$").all() else 1
-    )
-    day = pl.concat_str(columns[:n_date], separator="-").str.replace(r"[ T]00:00:00.*", "")
-    if clock := columns[n_date:]:
-        day += " " + pl.concat_str(map(_as_clock, clock), separator=":")
-    return pl.select(day.alias(columns[-1].name)).to_series()
+    first, *rest = cells
+    if not rest:
+        return first
+    day: Any = first.cast(pl.String).str.replace(r"[ T]00:00:00.*", "")
+    if len(rest) > 1 and day.str.contains(r"^\d{4}$").all():  # a year
+        day, rest = pl.concat_str(first, *rest[:2], separator="-"), rest[2:]
+    if rest:
+        day += " " + pl.concat_str(map(_as_clock, rest), separator=":")
+    return pl.select(day.alias(cells.columns[-1])).to_series()
 
 
 def table_times(
@@ -90,10 +92,10 @@ def table_times(
     time_format = time_format or infer_time_format(values, points) or "iso"
     text = values.cast(pl.String)
     if time_format in EPOCH_UNITS:
-        times = read_times(as_numbers(text.str.strip_chars(), points).cast(pl.String), time_format)
-        if table and (times.dt.year() < 1973).all():
+        times = read_times(as_numbers(text.str.strip_chars(), points), time_format)
+        if table and (times.dt.epoch("s") < LEAST_DATE).all():
             table.notes.append(f"{values.name!r} is the time since some start, in {time_format}.")
-            return times.cast(pl.Int64).cast(_ELAPSED)
+            return times.cast(int).cast(_ELAPSED)
         return times
     if not re.search("%[-_0]?[YyGFDsc+vx]|^(excel|iso)$", time_format):
         raise Refusal(
@@ -104,10 +106,11 @@ def table_times(
         )
     times = read_times(text, time_format)
     # Spreadsheets drop zero seconds and midnight, so the clock may vary within a column.
-    dates = [date for date in _DATES if time_format.replace("iso", _DATES[0]).startswith(date)]
-    for spelling in [time_format, *(date + clock for date in dates for clock in _CLOCKS)]:
-        if not len(left := (times.is_null() & text.is_not_null()).arg_true()):
+    dates = filter(time_format.replace("iso", _DATES[0]).startswith, _DATES)
+    for spelling in [time_format, *map("".join, product(dates, _CLOCKS))]:
+        if times.null_count() == text.null_count():
             break
+        left = times.is_null().arg_true()
         times.scatter(left, read_times(text[left].str.strip_chars(), spelling))
     return times
 
@@ -119,24 +122,23 @@ def infer_time_format(values: pl.Series, points: str = "") -> str | None:
     text = values.cast(pl.String)
     sample = text.drop_nulls().gather_every(text.count() // 20 + 1).str.strip_chars()
     is_compact = sample.str.contains(r"^(19|20)\d\d[01]\d[0-3]\d( ?\d{6})?$").all()
-    is_number = sample.str.contains(r"^-?\d[\d.,]*([eE][+-]?\d+)?$") & ~sample.str.contains(_DOTTED)
+    is_number = sample.str.contains(_NUMBER) & ~sample.str.contains(_DOTTED)
     if not is_compact and is_number.sum() * 2 > len(sample):
         return _epoch_unit(as_numbers(text.str.strip_chars(), points))
-    spellings = _spellings(sample)
+    spellings = list(_spellings(sample))
     if len(spellings) < 2:
         return next(iter(spellings), None)
-    readings = {spelling: table_times(text, spelling) for spelling in spellings}
-    best, *others = sorted(readings, key=lambda spelling: readings[spelling].null_count())
+    readings = (table_times(text, spelling).alias(spelling) for spelling in spellings)
+    best, *others = sorted(readings, key=pl.Series.null_count)
     for other in others:
-        differ = (readings[other] != readings[best]).arg_true()
-        if len(differ) and readings[other].null_count() == readings[best].null_count():
+        if other.count() == best.count() and (other != best).any():
             raise Refusal(
-                f"The time {text[differ[0]]!r} in column {values.name!r} is ambiguous: day and "
-                "month can be read two ways. Give ",
-                Option("time_format", best),
-                f" or {other!r}.",
+                f"The time {text.filter(other != best)[0]!r} in column {values.name!r} is "
+                "ambiguous: day and month can be read two ways. Give ",
+                Option("time_format", best.name),
+                f" or {other.name!r}.",
             )
-    return best
+    return best.name
 
 
 def _epoch_unit(numbers: pl.Series) -> str:
@@ -152,16 +154,11 @@ def _epoch_unit(numbers: pl.Series) -> str:
     return next((unit for unit, scale in EPOCH_UNITS.items() if size * scale < 1e17), "ns")
 
 
-def _spellings(examples: pl.Series) -> list[str]:
+def _spellings(sample: pl.Series) -> Iterator[str]:
     """Each spelling of the date that fits some examples, with the clock that fits most of them."""
-    sample = examples.to_frame("time")
-    column = pl.col("time")
-    found = []
     for date in _DATES:
-        if sample.select(column.str.to_date(date, strict=False, exact=False).count()).item():
-            hits = sample.select(
-                parse_time(column, date + c).count().alias(date + c) for c in _CLOCKS
-            )
-            best = max(hits, key=pl.Series.item)
-            found += [best.name] if best.item() else []
-    return found
+        if sample.str.to_date(date, strict=False, exact=False).count():
+            spellings = (date + clock for clock in _CLOCKS)
+            times = pl.select(parse_time(pl.lit(sample), one).alias(one) for one in spellings)
+            if (best := max(times, key=pl.Series.count)).count():
+                yield best.name

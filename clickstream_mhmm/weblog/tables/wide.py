@@ -1,16 +1,18 @@
 """From a table with one row per session to its clicks."""
 
 import re
+from collections.abc import Sequence
 
 import polars as pl
+from polars import col
 
 from ...support.notes import Option, Refusal
 from ...support.words import listed
 from ..recipe import Recipe
 from .clicks import CHANNEL, by_start
-from .columns import Roles, has_value_per_click, is_session_table, step_columns
-from .keys import read_visitors
-from .table import ARROW, CHANNEL_COLUMN, NOT_OBSERVED, Table, labels
+from .columns import channel_columns
+from .keys import VISITOR, read_visitors
+from .table import ARROW, MISSING_MARKS, NOT_OBSERVED, Table, labels
 from .times import table_times
 
 _ARROWS = (ARROW, "->", "→", ">")
@@ -22,76 +24,65 @@ _GAP = "*"
 _NOTATIONS = {"spells": r"^(\([^(),]+,\d{1,4}\)-?)+$", "list": r"^\[.*\]$"}
 
 
-def wide_clicks(table: Table, recipe: Recipe, roles: Roles) -> tuple[Table, pl.DataFrame]:
-    """The rows that are used, and their clicks: ``session``, ``page``, ``row`` in that table."""
-    is_own = is_session_table(table)
-    sources = {"page": roles.get("steps") or roles["sequence"]}
-    saved = [name for name in table.cells.columns if is_own and name.startswith(CHANNEL_COLUMN)]
-    for name in recipe.channels or [n.removeprefix(CHANNEL_COLUMN) for n in saved]:
-        source = step_columns(table, CHANNEL_COLUMN + name if is_own else name)
-        sources[CHANNEL + name] = roles[f"channel {name!r}"] = source
-    if is_own and has_value_per_click(table, "stays"):
-        sources["stay"] = roles["stays"] = ["stays"]
-    lists = pl.DataFrame(
-        _cells(table, names).alias(role)
-        if "steps" in roles
-        else _split(table, names[0], recipe.sequence_separator).alias(role)
-        for role, names in sources.items()
-    )
-    lengths = lists.select(pl.max_horizontal(pl.all().list.len()).fill_null(0)).to_series()
-    if "steps" in roles:
-        if len({len(names) for names in sources.values()}) > 1:
+def wide_clicks(table: Table, recipe: Recipe) -> pl.DataFrame:
+    """The clicks, each with its ``session``, its ``page`` and its ``row`` in what is left."""
+    sources: dict[str, Sequence[str]] = {"page": recipe.steps or recipe.sequence}
+    sources |= {CHANNEL + name: names for name, names in channel_columns(table, recipe).items()}
+    if table.is_saved and table.has_per_click("stays"):
+        sources["stay"] = ("stays",)
+    if recipe.steps:
+        if len(set(map(len, sources.values()))) > 1:
             raise Refusal(
-                "Each of the ", Option("channels"), f" needs {len(roles['steps'])} columns."
+                "Each of the ", Option("channels"), f" needs {len(recipe.steps)} columns."
             )
+        lists = table.cells.select(**{role: _steps(names) for role, names in sources.items()})
         # Missing values after the last click of every channel are padding.
-        last = pl.all().list.eval(pl.element().is_not_null().arg_true() + 1).list.max()
-        lengths = lists.select(pl.max_horizontal(last).fill_null(0)).to_series()
+        sizes = pl.all().list.eval(pl.element().is_not_null().arg_true() + 1).list.max()
     else:
-        are_equal = pl.all_horizontal(pl.all().list.len().fill_null(0) == lengths)
-        problem = "the channels are not as long as the session"
-        table.require(lists.select(are_equal).to_series(), problem, "Write NA for a gap.")
-    if "time" in roles:
-        lists = lists.with_columns(time=_cells(table, roles["time"]))
+        mark = recipe.sequence_separator or ARROW
+        lists = pl.DataFrame({role: _split(table[n[0]], mark) for role, n in sources.items()})
+        sizes = pl.all().list.len()
+    lengths = lists.select(pl.max_horizontal(sizes, 0)).to_series()
+    are_whole = lists.select(pl.all_horizontal(pl.all().list.len().fill_null(0) >= lengths))
+    problem = "the channels are not as long as the session"
+    table.require(are_whole.to_series(), problem, "Write NA for a gap.")
+    if recipe.time:
+        lists = lists.hstack(table.cells.select(time=_steps(recipe.time)))
     lists = lists.select(pl.all().list.head(pl.lit(lengths))).filter(lengths > 0)
-    table = table.without(lengths == 0, "no click")
-    if roles.keys() & {"user", "address"}:
-        known = read_visitors(table, roles).select(visitor=pl.coalesce("person", "address"))
-        lists = lists.hstack(known)
+    table.drop(lengths == 0, "no click")
+    if recipe.user or recipe.address:
+        lists = lists.hstack(read_visitors(table, recipe).select(visitor=VISITOR))
     clicks = lists.with_row_index("row").explode(pl.selectors.list()).with_columns(session="row")
-    for role in sources:
-        # In this package's own table, "null" is the name of an area.
-        gap = NOT_OBSERVED if is_own else _GAP
-        values = clicks[role] if is_own else labels(clicks[role]).cast(pl.String)
-        clicks = clicks.with_columns(values.replace(gap, None))
-    if "stay" in clicks:
-        clicks = clicks.with_columns(pl.col("stay").cast(pl.Float64, strict=False))
-    if "time" in clicks:
-        times = table_times(clicks["time"].alias(roles["time"][0]), recipe.time_format, table)
+    texts = clicks.select(*sources)
+    if table.is_saved:  # where "null" is the name of an area
+        clicks = clicks.with_columns(one.replace(NOT_OBSERVED, None) for one in texts)
+    else:
+        clicks = clicks.with_columns(labels(one.replace(_GAP, None)) for one in texts)
+    if recipe.time:
+        times = table_times(clicks["time"].alias(recipe.time[0]), recipe.time_format, table)
         clicks = by_start(clicks.with_columns(time=times))
-    return table, clicks
+    return clicks.with_columns(col("^stay$").cast(float, strict=False))
 
 
-def _cells(table: Table, names: list[str]) -> pl.Series:
-    steps = (labels(table.cells[name]).cast(pl.String).replace(_VOID, None) for name in names)
-    return pl.select(pl.concat_list(steps)).to_series()
+def _steps(names: Sequence[str]) -> pl.Expr:
+    return pl.concat_list(col(names).cast(pl.String).replace([*MISSING_MARKS, _VOID], None))
 
 
-def _split(table: Table, name: str, mark: str | None) -> pl.Series:
-    paths = table.cells[name]
+def _text(paths: pl.Series) -> pl.Series:
+    return paths.cast(pl.String).str.strip_chars().replace("", None)
+
+
+def _split(paths: pl.Series, mark: str) -> pl.Series:
+    """The pages of each path, which are parted by a mark or written in a notation."""
     if paths.dtype == pl.List:
         return paths.cast(pl.List(pl.String))
-    text = paths.cast(pl.String).str.strip_chars().replace("", None)
+    text = _text(paths)
     if mark == "spells":
         spells = (re.findall(r"\(([^(),]+),(\d+)\)", row or "") for row in text)
         return pl.Series([[s for s, n in row for _ in range(int(n))] for row in spells])
     if mark == "list":
         items = text.str.extract_all(r"""'[^']*'|"[^"]*"|[^\s,\[\]][^,\]]*""")
         return items.list.eval(pl.element().str.strip_chars("'\"").replace("None", None))
-    return _parts(text, mark or ARROW)
-
-
-def _parts(text: pl.Series, mark: str) -> pl.Series:
     if mark == " ":
         return text.str.extract_all(r"\S+")
     # A separator at the end of a path is no part of the last page.
@@ -101,15 +92,18 @@ def _parts(text: pl.Series, mark: str) -> pl.Series:
 
 def infer_mark(table: Table, name: str) -> str | None:
     """What parts the pages in a column: the first mark that occurs, unless another has a claim."""
-    if table.cells[name].dtype == pl.List:
+    if table[name].dtype == pl.List:
         return None
-    text = table.cells[name].cast(pl.String).str.strip_chars().replace("", None)
+    text = _text(table[name])
     for notation, pattern in _NOTATIONS.items():
         if text.str.contains(pattern).all():
             table.notes.append(f"The pages of a session are read as {notation!r}.")
             return notation
-    rows = {mark: text.str.contains(mark, literal=True).sum() for mark in (*_ARROWS, *_MARKS)}
-    first, *later = [mark for mark in rows if rows[mark]] or [" "]
+    rows = {mark: text.str.contains(mark, literal=True).sum() for mark in _ARROWS + _MARKS}
+    first, *later = list(filter(rows.get, rows)) or [" "]
+
+    def n_labels(mark: str) -> int:
+        return _split(text, mark).explode().n_unique()
 
     def has_claim(mark: str) -> bool:
         if mark != "-":
@@ -117,18 +111,14 @@ def infer_mark(table: Table, name: str) -> str | None:
         # Dashes are common within labels, but splitting there makes more of them.
         return rows[mark] >= rows[first] and n_labels(mark) <= n_labels(first)
 
-    def n_labels(mark: str) -> int:
-        return _parts(text, mark).explode().n_unique()
-
-    if first == "-" and n_labels("-") > text.n_unique():
+    if first == ARROW or (first == "-" and n_labels("-") > text.n_unique()):
         return ARROW
-    if first not in _ARROWS and (rivals := list(filter(has_claim, later))):
+    if first in _MARKS and (rivals := list(filter(has_claim, later))):
         raise Refusal(
             f"In {table.name}, the pages of a session could be split at any of "
             f"{listed([first, *rivals])}. Give one as ",
             Option("sequence_separator"),
             ".",
         )
-    if first != ARROW:
-        table.notes.append(f"The pages of a session are split at {first!r}.")
+    table.notes.append(f"The pages of a session are split at {first!r}.")
     return first
