@@ -337,7 +337,8 @@ class Sequences:
 
         head = self[:5]
         paths = [" → ".join("?" if s is None else str(s) for s in row) for row in head.to_lists()]
-        table = head.covariates.assign(path=[p if len(p) <= 90 else f"{p[:90]}…" for p in paths])
+        table = head.covariates.copy()
+        table.insert(0, "path", [p if len(p) <= 90 else f"{p[:90]}…" for p in paths], True)
         size = f"{len(self):,} sessions, {len(self.codes):,} clicks, {len(self.symbols):,} symbols"
         return part("summary", [size], {"": table.to_html()})
 

@@ -59,3 +59,10 @@ def test_only_a_covariate_with_many_numbers_is_cut_into_quartiles():
     assert [data.levels(name).nunique() for name in ("month", "id")] == [12, 24]
     with pytest.raises(ValueError, match="no covariate 'town'; they have 'age'"):
         data.levels("town")
+
+
+def test_a_table_of_sessions_shows_the_path_first():
+    page = Sequences.from_lists(
+        [["a", "b"]], covariates={"device": ["PC"], "path": ["own"]}
+    )._repr_html_()
+    assert page.index("a → b") < page.index("PC") < page.index("own")

@@ -124,3 +124,12 @@ def test_only_a_page_that_nobody_leaves_has_no_moves_to_show(tmp_path):
     assert moves.loc["a"].tolist() == pytest.approx([1 / 3] * 3)
     by_hand = cm.MMM([[1, 0, 0]], [np.full((3, 3), 1 / 3)])
     assert by_hand.known_moves(0).notna().all(axis=None)
+
+
+@pytest.mark.parametrize(("given", "shown"), [(None, "session"), ("case", "case")])
+def test_the_rows_of_the_posterior_have_their_own_heading(given, shown):
+    sessions = cm.Sequences.from_lists(
+        [[0]], covariates=pd.DataFrame(index=pd.Index([7], name=given))
+    )
+    table = cm.MMM([[1]], [[[1]]]).predict_proba(sessions)
+    assert (table.index.name, table.columns.name, table.index.tolist()) == (shown, "cluster", [7])

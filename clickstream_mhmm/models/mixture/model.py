@@ -173,7 +173,9 @@ class Mixture(Parameters):
     def predict_proba(self, sessions: Sequences) -> pd.DataFrame:
         """P(cluster | session, covariates): one row per session, one column per cluster."""
         posterior = self._posterior(sessions, self._forward(sessions)[0])
-        return pd.DataFrame(posterior, sessions.covariates.index, self.cluster_labels)
+        rows = sessions.covariates.index
+        rows = rows.rename("session") if rows.names == [None] else rows
+        return pd.DataFrame(posterior, rows, self.cluster_labels)
 
     def predict(self, sessions: Sequences) -> pd.Series:
         """The cluster of highest posterior probability."""
