@@ -14,7 +14,7 @@ from ...models.placement import Placement
 from ...sequences import Symbol
 from ...support.finding import find_files
 from ...support.results_folder import ResultsFolder, outside_draft
-from ...weblog.files import text_blocks
+from ...weblog.files import first_text
 from ...weblog.loading import Loaded
 from ...weblog.recipe import RECIPE_FILE, Recipe
 from .charts import days
@@ -44,7 +44,7 @@ def beginnings(data: Loaded) -> Iterator[str]:
     """How each file begins, which stays the same as it grows, is renamed or is compressed."""
     with suppress(OSError, ValueError):  # data in memory, or logs that were rotated away
         for file in find_files(data.paths):
-            yield next(text_blocks(file, _BEGINNING), "")
+            yield first_text(file, _BEGINNING)
 
 
 def mark(text: str) -> list[Any]:
