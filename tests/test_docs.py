@@ -13,7 +13,7 @@ from clickstream_mhmm.support.parallel import progress_bar
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# A block of text right after an example is what the example prints.
+# A block of text right after an example is what it prints; " ..." stands for the rest of a line.
 EXAMPLE = re.compile(r"^```python\n(.*?)^```(?:\n\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
 
 
@@ -30,9 +30,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     namespace = {}
     for example, shown in EXAMPLE.findall(read(page)):
         exec(compile(example, page.name, "exec"), namespace)
-        printed = capsys.readouterr().out
+        printed = re.sub(r" +\n", "\n", capsys.readouterr().out)  # pandas pads its lines
         if shown:
-            assert printed == shown
+            assert re.fullmatch(".*".join(map(re.escape, shown.split(" ..."))), printed), printed
 
 
 def docstring_examples():

@@ -1,13 +1,22 @@
-"""The pictures of real-data.md. Run it beside the folders eshop, msnbc and nasa of that page."""
+"""Draws the manual's pictures: ``python draw.py guide`` or ``python draw.py real-data``.
 
+Run the latter beside the folders eshop, msnbc and nasa that the commands of real-data.md write.
+"""
+
+import re
+import sys
 import textwrap
+from contextlib import chdir
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 import clickstream_mhmm as cm
 
+HERE = Path(__file__).resolve().parent
 CREDITS = {
     "eshop": "Clickstream Data for Online Shopping, UCI Machine Learning Repository\n"
     "(Łapczyński and Białowąs, 2013); sessions of two clicks or more",
@@ -17,10 +26,21 @@ CREDITS = {
 }
 
 
-def save(name: str, figure: Figure) -> None:
-    source = f"Source: real data. {CREDITS[name]}"
-    figure.text(0.01, -0.01, source, va="top", size=7, color="0.4")
-    figure.savefig(Path(__file__).with_name(f"{name}.png"), dpi=130)
+def save(figure: Figure, name: str) -> None:
+    """Save a picture here, with its source on its lower edge."""
+    credit = CREDITS.get(Path(name).stem)
+    source = f"real data. {credit}" if credit else "simulated log of a public library"
+    figure.text(0.01, -0.01, f"Source: {source}", va="top", size=7, color="0.4")
+    figure.canvas.print_figure(HERE / name, dpi=130, bbox_inches="tight")
+
+
+def guide() -> None:
+    """Run the guide's own code, and keep each picture that it saves."""
+    page = (HERE.parent / "guide.md").read_text(encoding="utf-8")
+    code = "".join(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
+    kind = type(cm.plots.new_figure()[0])
+    with TemporaryDirectory() as scratch, chdir(scratch), patch.object(kind, "savefig", save):
+        exec(code, {})
 
 
 def by_profile(name: str) -> tuple[cm.Sequences, pd.Series]:
@@ -32,21 +52,28 @@ def by_profile(name: str) -> tuple[cm.Sequences, pd.Series]:
     return sessions.with_covariates(ordered), sizes
 
 
-sessions, sizes = by_profile("eshop")
-figure = cm.plots.index_plot(sessions, by="profile", clicks=15)
-for axes, (name, n) in zip(figure.axes, sizes.items(), strict=True):
-    axes.set_title(f"{textwrap.fill(name, 22)}\n{n:,} sessions", loc="left", size=8, weight="bold")
-save("eshop", figure)
+def real_data() -> None:
+    sessions, sizes = by_profile("eshop")
+    figure = cm.plots.index_plot(sessions, by="profile", clicks=15)
+    for axes, (name, n) in zip(figure.axes, sizes.items(), strict=True):
+        title = f"{textwrap.fill(name, 22)}\n{n:,} sessions"
+        axes.set_title(title, loc="left", size=8, weight="bold")
+    save(figure, "eshop.png")
 
-sessions, sizes = by_profile("msnbc")
-profile = sessions.covariates["profile"].to_numpy()
-clicks = pd.DataFrame({name: sessions[profile == name].symbol_counts() for name in sizes.index})
-clicks = clicks.loc[clicks.sum(axis=1).sort_values(ascending=False).index]
-shares = (clicks / clicks.sum()).T
-figure = cm.plots.transition_heatmap(shares, "", "Share of the profile's clicks")
-labels = [textwrap.fill(f"{name} ({n / sizes.sum():.0%})", 32) for name, n in sizes.items()]
-figure.axes[0].set_yticklabels(labels)
-figure.axes[0].images[0].set_clim(0, 0.85)
-save("msnbc", figure)
+    sessions, sizes = by_profile("msnbc")
+    profile = sessions.covariates["profile"].to_numpy()
+    counts = {name: sessions[profile == name].symbol_counts() for name in sizes.index}
+    clicks = pd.DataFrame(counts)
+    clicks = clicks.loc[clicks.sum(axis=1).sort_values(ascending=False).index]
+    shares = (clicks / clicks.sum()).T
+    figure = cm.plots.transition_heatmap(shares, "", "Share of the profile's clicks")
+    labels = [textwrap.fill(f"{name} ({n / sizes.sum():.0%})", 32) for name, n in sizes.items()]
+    figure.axes[0].set_yticklabels(labels)
+    figure.axes[0].images[0].set_clim(0, 0.85)
+    save(figure, "msnbc.png")
 
-save("nasa", cm.plots.state_graphs(cm.load_model("nasa/model.json"), least=0.15))
+    save(cm.plots.state_graphs(cm.load_model("nasa/model.json"), least=0.15), "nasa.png")
+
+
+if __name__ == "__main__":
+    {"guide": guide, "real-data": real_data}[sys.argv[1]]()
