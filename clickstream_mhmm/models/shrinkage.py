@@ -75,13 +75,6 @@ def shrunk(corpus: Corpus, weightings: Array) -> tuple[Corpus, Corpus]:
     return single, corpus.under(weightings, tokens.n_symbols * _one_chain(single, em.ACCEPTED))
 
 
-def earlier_pages(sessions: Sequences) -> list[NDArray[np.int64]]:
-    """For each click the last page and the one before it; R stands for the start of the session."""
-    start = np.int64(len(sessions.symbols))
-    place = sessions.position_of_click
-    return [np.where(place >= lag, np.roll(sessions.codes, lag), start) for lag in (1, 2)]
-
-
 def gain_from_memory(sessions: Sequences, trained: Array, held_out: Array) -> Array:
     """(n,) how much likelier each session is under a chain of order 2 than under one of order 1.
 
@@ -89,7 +82,7 @@ def gain_from_memory(sessions: Sequences, trained: Array, held_out: Array) -> Ar
     """
     n = len(sessions.symbols)
     page = sessions.codes
-    last, before = earlier_pages(sessions)
+    last, before = sessions.earlier(1, n), sessions.earlier(2, n)
     known = (page != MISSING) & (last != MISSING) & (before != MISSING)
     owner = sessions.session_of_click[known]
     # Clicks with the same two pages before them, and the same page, are one cell.

@@ -133,3 +133,10 @@ def test_the_rows_of_the_posterior_have_their_own_heading(given, shown):
     )
     table = cm.MMM([[1]], [[[1]]]).predict_proba(sessions)
     assert (table.index.name, table.columns.name, table.index.tolist()) == (shown, "cluster", [7])
+
+
+def test_new_moves_are_shown_even_for_a_page_that_the_fit_never_left():
+    model = cm.fit_mmm(cm.Sequences.from_lists([[0, 1]] * 5), 1).model
+    assert model.known_moves(0).loc[1].isna().all()
+    assert model.changed(cluster_weights=[1]).known_moves(0).loc[1].isna().all()
+    assert model.changed(transition=[np.eye(2)]).known_moves(0).loc[1].tolist() == [0, 1]

@@ -282,18 +282,3 @@ class Search:
         gamma[:n_new] = smaller.gamma(point)[0]
         gamma[:n_new, 0] += np.log(FLOOR)
         return Starts.at(batch.normalised(vector[None]), "smaller model")
-
-
-@dataclass(frozen=True)
-class Job:
-    """All that a worker, perhaps on another machine, needs to fit one structure."""
-
-    corpus: Corpus
-    structure: Structure
-    settings: EMSettings
-    rng: np.random.Generator
-    board: Leaderboard | None
-    sources: list[list[Cluster]]
-
-    def search(self) -> Search:
-        return Search(self.corpus, self.structure, self.settings, self.rng)

@@ -31,6 +31,12 @@ class Candidate(NamedTuple):
         """Within the thesis's largest candidate (section 4.3): 7 clusters of 6 hidden states."""
         return not self.hidden or (self.n_clusters <= 7 and self.structure[-1] <= 6)
 
+    def contains(self, other: "Candidate") -> bool:
+        """Whether another is this one less some states or clusters."""
+        pairs = zip(reversed(other.structure), reversed(self.structure), strict=False)
+        is_smaller = self != other and other.n_clusters <= self.n_clusters
+        return is_smaller and all(theirs <= ours for theirs, ours in pairs)
+
     def sized(self, structure: Iterable[int]) -> "Candidate":
         return self._replace(structure=tuple(sorted(structure)))
 

@@ -6,24 +6,22 @@ any other. On large data the walk starts on a sample, and goes on over larger on
 that may still win. Nothing here changes how fitted candidates are judged.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
 from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...support.parallel import in_parallel
 from ..criteria import CRITERIA, VERY_STRONG
-from ..engine.batch_em import BatchEM, Starts
-from ..engine.corpus import Cluster, Corpus
+from ..engine.batch_em import Starts
+from ..engine.corpus import Cluster
 from ..engine.kernels.lanes import WIDTH
 from ..engine.leaderboard import AGREEMENT, Leaderboard
-from ..engine.search import Job
+from ..engine.search import Search
 from ..mixture.checks import MAX_STATES
 from ..training import Sample, TrainingSet, precision, samples
+from .boards import Boards
 from .candidates import Candidate, Track
-from .results import Fit
 
 MAX_CLUSTERS = 50
 STEPS_AHEAD = 3  # a track is dropped if so many steps like its last would not make it the best
@@ -31,33 +29,29 @@ STEPS_AHEAD = 3  # a track is dropped if so many steps like its last would not m
 Step: TypeAlias = tuple[Candidate, Candidate]  # a source that has been fitted, and a target
 
 
-@dataclass(frozen=True)
-class _Job(Job):
-    """The fitting of one candidate from its neighbours. Small data can afford more starts."""
-
-    is_small: bool
-    precision: float
-    needed: float | None
-
-    def race(self) -> Leaderboard:
-        search = self.search()
-        if self.structure == (1,):
-            return search.improve(self.board)
-        alike = [c for c in self.sources if tuple(len(k.initial) for k in c) == self.structure]
-        parts = [search.resumed_starts(alike[:2])] if alike else []
-        n_moved = min(2 * WIDTH if self.is_small else WIDTH, search.field) - len(alike[:2])
-        parts.append(search.moved_starts(self.sources, n_moved))
-        if self.is_small and not self.board:
-            parts.append(search.random_starts(min(WIDTH, search.field)))
-        return search.settle(Starts.joined(parts), self.precision, self.needed) | self.board
-
-    def converge(self) -> Leaderboard:
-        assert self.board
-        return (self.search().improve if self.is_small else self.search().polish)(self.board)
+def _race(
+    search: Search,
+    board: Leaderboard | None,
+    sources: list[list[Cluster]],
+    is_small: bool,
+    precision: float,
+    needed: float | None,
+) -> Leaderboard:
+    """Fit one candidate from its neighbours. Small data can afford more starts."""
+    structure = search.batch.structure
+    if structure == (1,):
+        return search.improve(board)
+    alike = [c for c in sources if tuple(len(k.initial) for k in c) == structure][:2]
+    parts = [search.resumed_starts(alike)] if alike else []
+    n_moved = min(2 * WIDTH if is_small else WIDTH, search.field) - len(alike)
+    parts.append(search.moved_starts(sources, n_moved))
+    if is_small and not board:
+        parts.append(search.random_starts(min(WIDTH, search.field)))
+    return search.settle(Starts.joined(parts), precision, needed) | board
 
 
-class Growth:
-    """The search. ``training`` is for any family; the others are made from it.
+class Growth(Boards):
+    """The search.
 
     ``max_states`` holds only in mixtures, so that a limit on states cannot turn into clusters.
     ``to_beat`` is the value of a model found elsewhere, which spares tracks that are far behind it.
@@ -74,24 +68,13 @@ class Growth:
         max_states: int = MAX_STATES,
         to_beat: float = np.inf,
     ) -> None:
-        self.criterion = criterion
-        self.rng = rng
-        self.executor = executor
-        self.bar = bar
+        super().__init__(training, rng, executor, bar)
+        self.criterion = CRITERIA[criterion]
         self.max_clusters = max_clusters
         self.max_states = max_states
         self.to_beat = to_beat
-        self.sessions = training.sessions
-        self.settings = training.settings
-        self.trainings = {
-            (hidden, back): training.of_kind(hidden, back)
-            for hidden, back in product((False, True), repeat=2)
-        }
-        self.corpora: dict[tuple[bool, bool], Corpus] = {}
-        self.boards: dict[Candidate, Leaderboard] = {}
         self.misfit: dict[Candidate, float] = {}  # the criterion, less the price of parameters
         self._grown: set[Track] = set()  # by a long step, on the sample in hand
-        self._fits: dict[Candidate, Fit] = {}
         # Of the sample in hand: its N, whether it is the first, and whether the walk ends on it.
         self.n_observed = 0.0
         self.is_small = True
@@ -103,29 +86,18 @@ class Growth:
         The walk ends on a sample that has ``enough`` clicks. Its best model of each size is then
         only refitted to the larger ones.
         """
-        for number, sample in enumerate(samples(self.sessions, self.rng)):
+        sessions = self.training.sessions
+        for number, sample in enumerate(samples(sessions, self.rng)):
             walks = not self.is_whole
             self.is_small = number == 0
-            self.is_whole = sample.share == 1 or sample.share * len(self.sessions.codes) >= enough
+            self.is_whole = sample.share == 1 or sample.share * len(sessions.codes) >= enough
             self._move_to(sample, walks)
 
-    def fits(self) -> dict[Candidate, Fit]:
-        """The candidates that were fitted to all sessions."""
-        for candidate, board in self.boards.items():
-            if candidate not in self._fits or self._fits[candidate].board is not board:
-                training = self.trainings[candidate.kind]
-                model = training.model_of(self._batch(candidate), board)
-                self._fits[candidate] = Fit(model, training, board)
-        return dict(sorted(self._fits.items()))
-
-    def _batch(self, candidate: Candidate) -> BatchEM:
-        return BatchEM(self.corpora[candidate.kind], candidate.structure, self.settings.prior)
-
     def _df(self, candidate: Candidate) -> int:
-        return self.trainings[candidate.kind].degrees_of_freedom(candidate.structure)
+        return self.training.of_kind(*candidate.kind).degrees_of_freedom(candidate.structure)
 
     def _penalty(self, candidate: Candidate) -> float:
-        return CRITERIA[self.criterion].price(self.n_observed) * self._df(candidate)
+        return self.criterion.price(self.n_observed) * self._df(candidate)
 
     def _value(self, candidate: Candidate) -> float:
         return self.misfit[candidate] + self._penalty(candidate)
@@ -139,46 +111,40 @@ class Growth:
         return (
             len(states) <= self.max_clusters
             and 1 <= states[0] <= states[-1] <= (self.max_states if states[1:] else MAX_STATES)
-            and self.trainings[candidate.kind].is_within_limits(states)
+            and self.training.of_kind(*candidate.kind).is_within_limits(states)
         )
 
-    def _counts(self, source: Candidate, target: Candidate) -> list[Cluster]:
-        ours = self.corpora[target.kind]
-        theirs = self.corpora[source.kind]
-        return [ours.adopt(c, theirs) for c in self.boards[source].counts(self._batch(source))]
+    def do(self, work: Callable[..., Leaderboard], tasks: Mapping[Candidate, tuple]) -> None:
+        super().do(work, tasks)
+        for c in tasks:
+            self.misfit[c] = -2 * self.boards[c].log_likelihood
+            if n := self.criterion.n_entropies:
+                entropy = self.batch(c).at(self.boards[c].point).entropy
+                self.misfit[c] += 2 * sum(entropy[:n]) / self.training.corpus.scale
 
-    def _do(
-        self,
-        work: Callable[[_Job], Leaderboard],
-        sources: dict[Candidate, list[list[Cluster]]],
-        values_to_beat: dict[Candidate, float],
+    def _fit(
+        self, sources: dict[Candidate, list[list[Cluster]]], to_beat: dict[Candidate, float]
     ) -> None:
-        """Fit each candidate from its sources, the costliest first, and keep the results."""
-        order = sorted(sources, key=lambda c: (-self._batch(c).work_per_step, c))
-        jobs = []
-        for c in order:
-            needed = (self._penalty(c) - values_to_beat[c]) / 2 if c in values_to_beat else None
-            given = self.corpora[c.kind], c.structure, self.settings, self.rng.spawn(1)[0]
+        """Fit each candidate from its sources, as closely as its value to beat requires."""
+        tasks = {}
+        for c, own in sources.items():
             # A fit that has nothing to beat only needs to be within its error of estimation.
-            effort = self._df(c) / 2 if needed is None else precision(self._df(c)), needed
+            effort: tuple[float, float | None] = self._df(c) / 2, None
             if self.is_small and self.is_whole:
                 effort = AGREEMENT, None
-            jobs.append(_Job(*given, self.boards.get(c), sources[c], self.is_small, *effort))
-        for c, board in zip(order, in_parallel(work, jobs, self.executor, self.bar), strict=True):
-            self.boards[c] = board
-            self.misfit[c] = -2 * board.log_likelihood
-            if n := CRITERIA[self.criterion].n_entropies:
-                entropy = self._batch(c).at(board.point).entropy
-                self.misfit[c] += 2 * sum(entropy[:n]) / self.corpora[c.kind].scale
+            elif c in to_beat:
+                effort = precision(self._df(c)), (self._penalty(c) - to_beat[c]) / 2
+            tasks[c] = own, self.is_small, *effort
+        self.do(_race, tasks)
 
     def take(self, steps: Iterable[Step], must_win: bool = False) -> None:
         """Fit each target from its sources. If it ``must_win``, stop once it is clear whether."""
         sources: dict[Candidate, list[list[Cluster]]] = {}
         to_beat = {}
         for source, target in steps:
-            sources.setdefault(target, []).append(self._counts(source, target))
+            sources.setdefault(target, []).append(self.counts(source, target))
             to_beat[target] = self._value(source)
-        self._do(_Job.race, sources, to_beat if must_win else {})
+        self._fit(sources, to_beat if must_win else {})
 
     def _move_to(self, sample: Sample, walks: bool) -> None:
         """Refit the leaders to another sample, and walk on from them.
@@ -188,23 +154,21 @@ class Growth:
         carried = set(
             self._leaders(lambda c: c.track if walks else (c.hidden, c.n_clusters)).values()
         )
-        sources = {c: [self._counts(c, c)] for c in carried}
-        sources |= {Candidate(*kind, (1,)): [] for kind in self.trainings}
+        sources = {c: [self.counts(c, c)] for c in carried}
+        sources |= {Candidate(h, back, (1,)): [] for h, back in product((False, True), repeat=2)}
         last_size = self.n_observed
-        whole = self.trainings[False, False]
-        for kind, training in self.trainings.items():
-            self.corpora[kind] = training.corpus.part(*sample[1:])
-        share = self.corpora[False, False].n_clicks / whole.corpus.n_clicks
-        self.boards = {}
+        whole = self.training.corpus
+        self.start_on(sample)
+        share = self.corpus(False, False).n_clicks / whole.n_clicks
         self._grown = set()
-        self.n_observed = share * whole.n_observed / whole.corpus.scale
+        self.n_observed = share * self.training.n_observed / whole.scale
         # A track stopped where a parameter gained about its price, and gains grow with the data.
         prospects = {c.track: (self.n_observed / last_size - 1) * self._penalty(c) for c in carried}
         taken: set[Step] = set()
         for hidden in False, True:
             own = {c: counts for c, counts in sources.items() if c.hidden == hidden}
             to_beat = dict.fromkeys(own, min(map(self._value, self.boards))) if hidden else {}
-            self._do(_Job.race, own, to_beat)
+            self._fit(own, to_beat)
             if walks:
                 self._walk(prospects, taken)
 
@@ -276,7 +240,7 @@ class Growth:
 
     def reach(self, hidden: bool, n_clusters: int) -> None:
         """Step to so many clusters, however badly they do, and on to their best states."""
-        self.trainings[hidden, False].check((1,) * n_clusters)
+        self.training.of_kind(hidden, False).check((1,) * n_clusters)
         while True:
             of_family = (c for c in self.boards if c.hidden == hidden)
             nearest = min(of_family, key=lambda c: (abs(c.n_clusters - n_clusters), self._value(c)))
@@ -296,5 +260,7 @@ class Growth:
             contenders = {c for c in self.boards if self._value(c) < close} - done
             if not contenders:
                 return
-            self._do(_Job.converge, {c: [] for c in contenders}, {})
+            self.do(
+                Search.improve if self.is_small else Search.polish, dict.fromkeys(contenders, ())
+            )
             done |= contenders

@@ -12,16 +12,17 @@ from ...sequences import Sequences
 from ...support.checks import check_choice, check_whole, whole_numbers
 from ...support.parallel import progress_bar
 from ..criteria import CRITERIA, HELD_OUT, criterion_named
-from ..engine.grid import Grid
 from ..engine.packing import Structure
-from ..engine.search import EMSettings
+from ..engine.search import EMSettings, Search
 from ..mixture.checks import MAX_STATES, check_size
 from ..mixture.covariates import Names
 from ..refitting import MOST_CLICKS, Refits, to_judge_on
 from ..training import TrainingSet, family_for
+from .candidates import Candidate
 from .challenge import challenge
 from .finalists import Assessment, Finalists
 from .fitting import MAX_ITER, Concentration, checked_settings
+from .grid import Grid
 from .growth import MAX_CLUSTERS, Growth
 from .results import Fit, Fits
 from .verdict import Selection
@@ -39,40 +40,49 @@ def _contenders(selection: Selection) -> set[int]:
 
 
 def _search_grid(
-    training: TrainingSet,
+    hidden: bool,
     structures: list[Structure],
+    sessions: Sequences,
+    covariates: Names,
+    back: bool,
+    channels: Names,
+    stays: bool,
+    exits: bool,
     criterion: str,
+    prior: Concentration,
+    max_iter: int,
+    tol: float,
     random_state: Any,
     executor: Any,
     progress: bool,
+    **_: Any,
 ) -> Selection:
+    """The two public grids spell out their options, for Jupyter's help, and pass all here."""
+    family = family_for(sessions, hidden, back, channels, stays, exits)
+    settings = checked_settings(family, prior, max_iter, tol)
+    training = TrainingSet(sessions, family, covariates, settings)
     criterion = criterion_named(criterion)
     check_choice("The criterion of a grid", criterion, CRITERIA)
     training.check(structures[-1])
     rng = np.random.default_rng(random_state)
-    deepened = set[Structure]()
-    with progress_bar("Searching the grid", 0, progress, "searches") as bar:
-        grid = Grid(training.corpus, structures, training.settings, rng, executor, bar)
-        grid.sweep()
-        fits: dict[Structure, Fit] = {}
+    deepened = set[Candidate]()
+    with progress_bar("Searching the grid", None, progress, "searches") as bar:
+        grid = Grid(training, rng, executor, bar)
+        grid.sweep(structures)
         while True:
             grid.restore_order()
-            for s, board in grid.board.items():
-                if s not in fits or fits[s].board is not board:
-                    fits[s] = Fit(training.model_of(grid.batches[s], board), training, board)
-            named = Fits({fits[s].key[1]: fits[s] for s in structures}, progress=progress)
+            fits = sorted(grid.fits().items(), key=lambda item: item[0].n_clusters)
+            named = Fits({fit.key[1]: fit for _, fit in fits}, progress=progress)
             selection = Selection(named, criterion)
-            waiting = sorted({structures[i] for i in _contenders(selection)} - deepened)
-            if not waiting:
+            if not (waiting := {fits[row][0] for row in _contenders(selection)} - deepened):
                 break
-            grid.deepen(waiting)
-            deepened.update(waiting)
-        bar.total = None
+            grid.do(Search.improve, dict.fromkeys(waiting, ()))
+            deepened |= waiting
         to_beat = selection.table[criterion].min()
         rivals = Growth(training, criterion, rng, executor, bar, max_clusters=1, to_beat=to_beat)
         rivals.run()
         rivals.converge()
-        return replace(selection, rival_fits=Fits({f.key: f for f in rivals.fits().values()}))
+    return replace(selection, rival_fits=Fits({f.key: f for f in rivals.fits().values()}))
 
 
 def select_model(
@@ -190,11 +200,7 @@ def select_mhmm(
             "Narrow n_clusters or n_states."
         )
     structures = [s for k in counts for s in combinations_with_replacement(sizes, k)]
-    family = family_for(sessions, True, back, channels, stays, exits)
-    training = TrainingSet(
-        sessions, family, covariates, checked_settings(family, prior, max_iter, tol)
-    )
-    return _search_grid(training, structures, criterion, random_state, executor, progress)
+    return _search_grid(True, **locals())
 
 
 def select_mmm(
@@ -218,11 +224,5 @@ def select_mmm(
 
     The options are those of ``select_mhmm``.
     """
-    counts = sorted(set(whole_numbers("n_clusters", n_clusters)))
-    family = family_for(sessions, False, back, channels, stays, exits)
-    training = TrainingSet(
-        sessions, family, covariates, checked_settings(family, prior, max_iter, tol)
-    )
-    return _search_grid(
-        training, [(1,) * k for k in counts], criterion, random_state, executor, progress
-    )
+    structures = [(1,) * k for k in sorted(set(whole_numbers("n_clusters", n_clusters)))]
+    return _search_grid(False, **locals())

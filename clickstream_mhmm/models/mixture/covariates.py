@@ -109,12 +109,10 @@ class Design:
     def distinct(self, table: pd.DataFrame) -> tuple[NDArray[np.int64], pd.DataFrame]:
         """Each session's pattern of covariates, (n,), and one row of the table for each."""
         pattern = np.zeros(len(table), np.int64)
-        first = np.zeros(min(1, len(table)), np.int64)
         for name in self.levels:
             codes, found = pd.factorize(column(table, name), use_na_sentinel=False)
             pattern = pd.factorize(pattern * len(found) + codes)[0]
-        if self.levels:
-            first = np.unique(pattern, return_index=True)[1]
+        first = np.unique(pattern, return_index=True)[1]
         rows = {name: column(table, name).array[first] for name in self.levels}
         return pattern, pd.DataFrame(rows, table.index[first])
 
@@ -158,10 +156,8 @@ class Design:
 
 
 def _terms(names: Names) -> list[Term]:
-    if not isinstance(names, str):
-        return [(str(name),) for name in ([] if names is None else names)]
-    if not names.lstrip().startswith("~"):
-        return [(names,)]
+    if not (isinstance(names, str) and names.lstrip().startswith("~")):
+        return [(str(name),) for name in as_names(names)]
     from formulaic import Formula
     from formulaic.errors import FormulaicError
 

@@ -22,7 +22,8 @@ from ..engine.observations import NO_BACK, ONWARD, RETURN, interval_probabilitie
 from ..engine.tokens import distinct
 from . import leaving
 from .checks import PerCluster, check_distribution, check_size
-from .parameters import Levels, Parameters, log_softmax, quiet_log
+from .labelled import LabelledParameters
+from .parameters import Levels, log_softmax, quiet_log
 from .sampling import RowSampler, walk
 from .storage import read_model
 
@@ -55,7 +56,7 @@ class _Decodable(NamedTuple):
     emitted: Array
 
 
-class Mixture(Parameters):
+class Mixture(LabelledParameters):
     """Inference under given parameters; ``Parameters`` describes those."""
 
     def recoded(self, sessions: Sequences) -> Sequences:
@@ -144,11 +145,10 @@ class Mixture(Parameters):
         states = [np.empty((row.max(initial=-1) + 1, size)) for size in self.n_states]
         for k, given in enumerate(self._decodable(sessions, finished)):
             if self.has_impossible_moves:
-                logs = map(quiet_log, (given.initial, given.transitions[0], given.emitted))
-                every = np.empty((len(row), len(given.initial)))
-                joint[:, k] += decoding.in_logarithms(given.codes, offsets, *logs, every, smooth)
+                total, chances = _in_logarithms(sessions, given, smooth)
+                joint[:, k] += total
                 kept = slice(None) if smooth else offsets[1:] - 1
-                states[k][row[kept]] = np.exp(every[kept])
+                states[k][row[kept]] = chances[kept]
                 continue
             joint[:, k] += decoding.forward(given.codes, offsets, *given[1:], states[k], row)
             if smooth:
@@ -377,6 +377,19 @@ class Mixture(Parameters):
             channels={name: (more[c], symbols) for c, (name, symbols) in enumerate(labels)},
             stays=more[-1] if self.stays else None,
         )
+
+
+def _in_logarithms(sessions: Sequences, given: _Decodable, smooth: bool) -> tuple[Array, Array]:
+    """log P(session), and each state's chance at each click, given the clicks so far or all."""
+    offsets = sessions.offsets.copy()
+    initial, moves, emitted = map(quiet_log, (given.initial, given.transitions[0], given.emitted))
+    emitted = emitted[given.codes]
+    joint = decoding.in_logarithms(offsets, initial, moves, emitted) + emitted
+    if smooth:  # the backward pass is the forward one, with time reversed
+        backwards = offsets[-1] - offsets[::-1], np.zeros(len(initial)), moves.T, emitted[::-1]
+        joint += decoding.in_logarithms(*map(np.ascontiguousarray, backwards))[::-1]
+    log_chances, total = log_softmax(joint)
+    return total[offsets[1:] - 1], np.nan_to_num(np.exp(log_chances))
 
 
 def _with_back(chances: Array, back: float, marks: NDArray[Any]) -> Array:

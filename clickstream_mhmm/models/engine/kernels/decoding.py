@@ -114,38 +114,17 @@ def viterbi(
 
 
 @kernel
-def in_logarithms(
-    codes: Any, offsets: Any, initial: Any, transition: Any, emitted: Any, states: Any, smooth: bool
-) -> Any:
-    """``forward`` and, if asked, ``smooth``, from logarithms of parameters to those of ``states``.
+def in_logarithms(offsets: Any, initial: Any, transition: Any, emitted: Any) -> Any:
+    """log P(state, earlier clicks), (n_clicks, S), from logarithms; ``emitted`` is by click.
 
     Where moves are impossible, a state can fall behind another by more than a double can hold, and
-    still win in the end. This is slower, and loses nothing.
+    still win in the end. This is slower than ``forward``, and loses nothing.
     """
-    n = len(initial)
-    log_likelihood = np.empty(len(offsets) - 1)
-    beta = np.empty(n)
-    after = np.empty(n)
-    for session in range(len(log_likelihood)):
-        first = offsets[session]
-        last = offsets[session + 1] - 1
-        total = 0.0
-        for click in range(first, last + 1):
-            total = -np.inf
-            for j in range(n):
-                predicted = initial[j] if click == first else -np.inf
-                for i in range(0 if click == first else n):
-                    predicted = np.logaddexp(predicted, states[click - 1, i] + transition[i, j])
-                states[click, j] = predicted + emitted[codes[click], j]
-                total = np.logaddexp(total, states[click, j])
-        log_likelihood[session] = total
-        beta[:] = 0.0
-        for click in range(last, (first if smooth else last) - 1, -1):
-            for j in range(n):
-                states[click, j] += beta[j] - max(total, -1e300)
-                after[j] = beta[j] + emitted[codes[click], j]
-                beta[j] = -np.inf
-            for i in range(n):
-                for j in range(n):
-                    beta[i] = np.logaddexp(beta[i], transition[i, j] + after[j])
-    return log_likelihood
+    predicted = np.full(emitted.shape, -np.inf)
+    for session in range(len(offsets) - 1):
+        predicted[offsets[session]] = initial
+        for click in range(offsets[session], offsets[session + 1] - 1):
+            for i, j in np.ndindex(transition.shape):
+                step = predicted[click, i] + emitted[click, i] + transition[i, j]
+                predicted[click + 1, j] = np.logaddexp(predicted[click + 1, j], step)
+    return predicted

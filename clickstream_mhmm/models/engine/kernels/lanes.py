@@ -144,15 +144,14 @@ def any_above(_: Any, x: Any, limit: Any) -> Any:
     return types.boolean(x, limit), _lanewise(emit)
 
 
+def _call(ll: Any, name: str, x: Any) -> Any:
+    kind = ir.FunctionType(x.type, [x.type])
+    return ll.call(cgutils.get_or_insert_function(ll.module, kind, name), [x])
+
+
 @intrinsic
 def sqrt(_: Any, x: Any) -> Any:
-    def emit(ll: Any, x: Any) -> Any:
-        kind = ir.FunctionType(_DOUBLES, [_DOUBLES])
-        return ll.call(
-            cgutils.get_or_insert_function(ll.module, kind, f"llvm.sqrt.v{WIDTH}f64"), [x]
-        )
-
-    return _lanes(x), _lanewise(emit)
+    return _lanes(x), _lanewise(lambda ll, x: _call(ll, f"llvm.sqrt.v{WIDTH}f64", x))
 
 
 @intrinsic
@@ -160,10 +159,8 @@ def erfc(_: Any, x: Any) -> Any:
     """The C library's, one lane at a time."""
 
     def emit(ll: Any, x: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()])
-        function = cgutils.get_or_insert_function(ll.module, kind, "erfc")
         for lane in map(ir.IntType(32), range(WIDTH)):
-            x = ll.insert_element(x, ll.call(function, [ll.extract_element(x, lane)]), lane)
+            x = ll.insert_element(x, _call(ll, "erfc", ll.extract_element(x, lane)), lane)
         return x
 
     return _lanes(x), _lanewise(emit)
