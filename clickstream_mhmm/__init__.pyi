@@ -22,6 +22,7 @@ from .models import fit_mmm as fit_mmm
 from .models import load_model as load_model
 from .models import outcome_by_profile as outcome_by_profile
 from .models import representative_sessions as representative_sessions
+from .models import sample_posterior as sample_posterior
 from .models import select_mhmm as select_mhmm
 from .models import select_mmm as select_mmm
 from .models import select_model as select_model

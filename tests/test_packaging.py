@@ -63,7 +63,7 @@ def test_the_constraints_pin_every_dependency_within_its_bounds():
     lines = (ROOT / "constraints.txt").read_text("utf-8").splitlines()
     pairs = (line.split("==") for line in lines if not line.startswith("#"))
     pins = {canonicalize_name(name): version for name, version in pairs}
-    for one in required("dask", "dev"):
+    for one in required(*FOR_USERS, "dev"):
         if one.name != PROJECT["name"]:
             assert pins[canonicalize_name(one.name)] in one.specifier, one
 

@@ -19,6 +19,8 @@ from .profiles.types import VisitorTypes as VisitorTypes
 from .profiles.types import visitor_types as visitor_types
 from .uncertainty.bootstrapping import bootstrap as bootstrap
 from .uncertainty.outcomes import outcome_by_profile as outcome_by_profile
+from .uncertainty.posterior.sampling import Posterior as Posterior
+from .uncertainty.posterior.sampling import sample_posterior as sample_posterior
 from .validation import compare_held_out as compare_held_out
 from .validation import cross_validate as cross_validate
 from .validation import held_out_verdict as held_out_verdict
