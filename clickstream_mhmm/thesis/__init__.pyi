@@ -1,4 +1,5 @@
 from . import monte_carlo as monte_carlo
+from . import posterior_study as posterior_study
 from . import printed as printed
 from . import readings as readings
 from . import scoring as scoring
