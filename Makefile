@@ -17,8 +17,10 @@ test: .venv/installed-dev
 thesis: .venv/installed
 	$(BIN)/clickstream-mhmm reproduce --profile thesis --out results/thesis --publish figures
 
+# Git ignores the copies, and one that is already there is kept.
 lab: .venv/installed
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/clickstream-mhmm init my-notebooks
+	$(BIN)/jupyter lab my-notebooks
 
 # A .venv of another Python is replaced, so that a retry with PYTHON= takes effect.
 .venv/installed: pyproject.toml

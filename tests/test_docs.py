@@ -3,7 +3,9 @@
 import doctest
 import re
 import shutil
+import subprocess
 import sys
+import tomllib
 from importlib import import_module
 from pathlib import Path
 
@@ -54,10 +56,60 @@ def test_the_examples_of_a_docstring_run(docstring, tmp_path, monkeypatch):
     assert not runner.run(docstring, out=report.append).failed, "".join(report)
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "figures" / "README.md"], ids=lambda p: p.name)
-def test_the_links_lead_to_files(page):
-    targets = re.findall(r'(?:\]\(|<img src=")(?!https?:)([^)#"]+)', EXAMPLE.sub("", read(page)))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def prose(page):
+    return re.sub(r"^```.*?^```", "", read(page), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    """As GitHub makes them of headings, and those that are written out."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    made = {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+    return made | set(re.findall(r'<a id="(.*?)"', prose(page)))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, ROOT / "CHANGELOG.md", ROOT / "figures" / "README.md"],
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
+)
+def test_the_links_lead_to_files_and_their_headings(page):
+    for link in set(re.findall(r'(?:\]\(|<img src=")(?!https?:)([^)"]+)', prose(page))):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_lists_every_page_and_numbered_notebook():
+    listed = set(re.findall(r"^\| \[.*?\]\((.*?)\)", read(ROOT / "README.md"), re.MULTILINE))
+    files = [*ROOT.glob("docs/*.md"), *ROOT.glob("notebooks/[0-9]*.ipynb")]
+    assert {file.relative_to(ROOT).as_posix() for file in files} <= listed
+
+
+def test_the_changelog_and_the_citation_have_the_packages_version():
+    version = tomllib.loads(read(ROOT / "pyproject.toml"))["project"]["version"]
+    assert re.search(r"^## (\d.*)", read(ROOT / "CHANGELOG.md"), re.MULTILINE)[1] == version
+    assert f"\nversion: {version}\n" in read(ROOT / "CITATION.cff")
+
+
+@pytest.mark.skipif(sys.platform == "win32" or not shutil.which("make"), reason="needs make")
+def test_make_lab_opens_ignored_copies_and_keeps_an_edited_one(tmp_path):
+    tools = tmp_path / ".venv" / "bin"
+    tools.mkdir(parents=True)
+    command = f"'{sys.executable}' -c 'from clickstream_mhmm.cli import app; app()' \"$@\""
+    for name, script in {"clickstream-mhmm": command, "jupyter": 'echo "$2" > opened'}.items():
+        (tools / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tools / name).chmod(0o755)
+    make = ["make", "--file", ROOT / "Makefile", "--assume-old", ".venv/installed", "lab"]
+
+    subprocess.run(make, cwd=tmp_path, check=True)
+    folder = tmp_path / read(tmp_path / "opened").strip()
+    assert f"/{folder.name}/" in read(ROOT / ".gitignore").split()
+    (folder / "workbench.ipynb").write_text("mine")
+    (folder / "01_cleaning.ipynb").unlink()
+    subprocess.run(make, cwd=tmp_path, check=True)
+    assert read(folder / "workbench.ipynb") == "mine"
+    assert read(folder / "01_cleaning.ipynb") == read(ROOT / "notebooks" / "01_cleaning.ipynb")
 
 
 def test_a_progress_bar_stays_out_of_captured_output(monkeypatch, capsys):
