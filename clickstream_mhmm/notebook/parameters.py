@@ -2,14 +2,20 @@
 
 import ast
 import json
+import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 from ..support.bundled import bundled
 
-_SET_BY_OPTION = {"out_dir": "--out", "profile": "--profile", "logs": "--logs", "areas": "--areas"}
+_SET_BY_OPTION = "out_dir", "profile", "logs", "areas"
+_COUNT = re.compile(r"seed|(n|max)_.*|.*_clicks")
+# What may be typed for a default of each type.
+_NUMBER = int | float
+_KINDS: dict[type, Any] = {int: _NUMBER, float: _NUMBER, tuple: list, NoneType: object}
 
 
 def numbered_notebooks(only: Iterable[str] = ()) -> list[Path]:
@@ -27,12 +33,10 @@ def numbered_notebooks(only: Iterable[str] = ()) -> list[Path]:
 
 def defaults(notebook: Path) -> dict[str, Any]:
     """The names and values in a notebook's ``parameters`` cell."""
-    values = {}
-    for cell in json.loads(notebook.read_text(encoding="utf-8"))["cells"]:
+    values: dict[str, Any] = {}
+    for cell in json.loads(notebook.read_bytes())["cells"]:
         if "parameters" in cell["metadata"].get("tags", ()):
-            for line in ast.parse("".join(cell["source"])).body:
-                if isinstance(line, ast.Assign):
-                    values[ast.unparse(line.targets[0])] = ast.literal_eval(line.value)
+            exec("".join(cell["source"]), {}, values)
     return values
 
 
@@ -47,19 +51,22 @@ def plan(
     ``options`` holds values, None where not given; ``typed`` holds ``NAME=VALUE`` texts.
     """
     given = {name: value for name, value in options.items() if value is not None}
-    if bare := [setting for setting in typed if "=" not in setting]:
-        raise ValueError(f"-p {bare[0]} has no value. Write -p NAME VALUE.")
-    texts = dict(setting.split("=", 1) for setting in typed)
-    if reserved := sorted(texts.keys() & _SET_BY_OPTION):
-        raise ValueError(f"Set {reserved[0]} with {_SET_BY_OPTION[reserved[0]]}, not with -p.")
+    texts = {}
+    for setting in typed:
+        name, has_value, text = setting.partition("=")
+        if not has_value:
+            raise ValueError(f"-p {name} has no value. Write -p NAME VALUE.")
+        if name in _SET_BY_OPTION:
+            raise ValueError(f"Set {name} with --{name.removesuffix('_dir')}, not with -p.")
+        texts[name] = text
     planned = {}
     for notebook in notebooks:
         values = defaults(notebook) | _sizes(notebook).get(run_size, {})
         parsed = {n: _parsed(n, text, values[n]) for n, text in texts.items() if n in values}
         values |= {name: value for name, value in (given | parsed).items() if name in values}
-        planned[notebook] = json.loads(json.dumps(values))  # papermill has no tuples
-    known = {name for values in planned.values() for name in values}
-    if unused := sorted((given.keys() | texts.keys()) - known):
+        planned[notebook] = _as_json(values)
+    known = set[str]().union(*planned.values())
+    if unused := sorted({*given, *texts} - known):
         raise ValueError(
             f"No notebook of this run takes {unused[0]!r}. "
             f"They take: {', '.join(sorted(known - {'out_dir'}))}."
@@ -67,8 +74,13 @@ def plan(
     return planned
 
 
+def _as_json(value: Any) -> Any:
+    """With lists for tuples, which papermill lacks."""
+    return json.loads(json.dumps(value))
+
+
 def _sizes(notebook: Path) -> dict[str, dict[str, Any]]:
-    file = bundled("data") / "sizes" / f"{notebook.stem}.toml"
+    file = bundled("data") / f"sizes/{notebook.stem}.toml"
     return tomllib.loads(file.read_text("utf-8")) if file.exists() else {}
 
 
@@ -77,16 +89,15 @@ def _parsed(name: str, text: str, default: Any) -> Any:
     if isinstance(default, str):
         return text
     try:
-        value = ast.literal_eval(text.title() if text.lower() in ("true", "false") else text)
-        json.dumps(value)
+        value = _as_json(
+            ast.literal_eval(text.title() if text.lower() in ("true", "false") else text)
+        )
     except (ValueError, SyntaxError, TypeError):
         value = text
-    kinds: dict[type, Any] = {bool: bool, int: int | float, float: int | float}
-    kinds |= {list: list | tuple, tuple: list | tuple, dict: dict}
-    is_count = name == "seed" or name.startswith(("n_", "max_")) or name.endswith("_clicks")
-    kind = int if is_count and type(default) is int else kinds.get(type(default), object)
+    is_count = type(default) is int and _COUNT.fullmatch(name)
+    kind = int if is_count else _KINDS.get(type(default), type(default))
     # No parameter is negative.
-    if not isinstance(value, kind) or (isinstance(value, int | float) and value < 0):
+    if not isinstance(value, kind) or (isinstance(value, _NUMBER) and value < 0):
         like = "that is not negative" if default is None else f"like {default!r}"
         raise ValueError(f"{name} takes a value {like}; got {text!r}.")
     return value

@@ -15,6 +15,7 @@ from typing import Any
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 from tqdm import tqdm
+from tqdm.contrib import DummyTqdmFile
 
 from ..support.notes import Refusal
 from ..support.results_folder import RECORD, ResultsFolder, sha256
@@ -122,7 +123,7 @@ def _execute(
                 progress_bar=False,
                 request_save_on_cell_execute=False,
                 stdout_file=progress,
-                stderr_file=progress.notes,
+                stderr_file=DummyTqdmFile(sys.stderr),  # above the bar
                 on_cell_start=progress.start_cell,
                 coalesce_streams=True,
             )
@@ -132,7 +133,7 @@ def _execute(
                 failed = f"failed_{notebook.name}"
                 text = _shareable(executed, saved)
                 folder.clear_draft()
-                (folder.draft / failed).write_text(text, encoding="utf-8")
+                (folder.draft / failed).write_text(text)
                 folder.commit(notebook.stem)
                 cause = f"{error.ename}: {cause}\n\nThe traceback is in {folder.path / failed}."
             cell = f"cell [{error.exec_count}]:\n\n{error.source}"
@@ -145,35 +146,25 @@ def _execute(
             cause = "Python died, most likely for lack of memory."
             cell = f"this cell:\n\n{progress.code}"
             raise NotebookError(notebook, cell, "DeadKernelError", cause) from None
-    executed.write_text(_shareable(executed, saved), encoding="utf-8")
+    executed.write_text(_shareable(executed, saved))
 
 
 def _shareable(executed: Path, parameters: dict[str, Any]) -> str:
-    """An executed notebook's text, with these parameters and without this machine's paths."""
+    """An executed notebook in ASCII, with these parameters and without this machine's paths."""
     from papermill.translators import translate_parameters
 
     folders = sorted({str(Path(__file__).parents[2]), *filter(None, sys.path)}, reverse=True)
-    installed = re.compile("|".join(re.escape(folder + os.sep) for folder in folders))
     content = json.loads(executed.read_bytes())
     content["metadata"]["papermill"] = {"parameters": parameters}
     for cell in content["cells"]:
         if "injected-parameters" in cell["metadata"].get("tags", ()):
             cell["source"] = translate_parameters("python3", "python", parameters)
         for output in cell.get("outputs", ()):
-            if "traceback" in output:
-                output["traceback"] = [installed.sub("", line) for line in output["traceback"]]
+            for folder in folders if "traceback" in output else ():
+                output["traceback"] = [
+                    line.replace(folder + os.sep, "") for line in output["traceback"]
+                ]
     return json.dumps(content, indent=1)
-
-
-class _Notes:
-    """Passes on what a notebook writes to standard error, above the progress bar."""
-
-    def write(self, text: str) -> None:
-        if text.strip():
-            tqdm.write(text.rstrip(), file=sys.stderr)
-
-    def flush(self) -> None:
-        sys.stderr.flush()
 
 
 class _Progress:
@@ -188,22 +179,21 @@ class _Progress:
             mininterval=0.1 if sys.stderr.isatty() else 30,  # a log file keeps every redraw
             dynamic_ncols=True,
         )
-        self.notes = _Notes()
         self.code = ""
 
     def close(self) -> None:
-        self.bar.set_postfix_str("", refresh=False)
+        self.bar.postfix = ""
         self.bar.close()
 
     def start_cell(self, cell: Any, cell_index: int) -> None:
         self.code = cell.source
-        self.bar.set_postfix_str("", refresh=False)
+        self.bar.postfix = ""
         self.bar.update()
 
     def write(self, text: str) -> None:
         # Of a cell's own bar only the words are shown, not its blocks or its cursor moves.
         if lines := re.sub(r"\|[^|\r\n]*\||\x1b\[A", "", text).strip().splitlines():
-            self.bar.set_postfix_str(lines[-1], refresh=False)
+            self.bar.postfix = lines[-1]
 
     def flush(self) -> None:
         self.bar.update(0)

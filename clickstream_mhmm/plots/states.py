@@ -36,13 +36,13 @@ from .transitions import pooled
 
 _SMALL = 0.05
 _TINY = 5e-4  # it would be written as 0.000
-_MOST_LOOPS = 6  # with more states, the chance of staying is written, not drawn
+_FEW = 6  # with more states, the chance of staying is written, not drawn
 # The height of a line and the width of a letter, in inches, of the words beside a state.
 _LINE = 0.125
 _LETTER = 0.06
-# A state's radius, the gap to its words and to the next state, and a sure move's points of width.
-_WITH_LOOPS = 0.24, 0.82, 0.9, 1.5
-_WITHOUT_LOOPS = 0.15, 0.21, 0.52, 3
+# A state's radius, the gap to its words, and a sure move's points of width.
+_WITH_LOOPS = 0.24, 0.82, 1.5
+_WITHOUT_LOOPS = 0.15, 0.21, 3
 
 
 @styled
@@ -56,14 +56,15 @@ def state_graphs(
     states are its usual pages, and the number in each is the chance of staying.
     """
     chosen = chosen_clusters(model, clusters)
-    loops = model.hidden and max(model.n_states[k] for k in chosen) <= _MOST_LOOPS
     moves = {k: _moves(model, k) for k in chosen}
+    size = max(map(len, moves.values()))
+    loops = model.hidden and size <= _FEW
     words = {k: [_words(model, k, state, loops) for state in moves[k].index] for k in chosen}
     # Everything is laid out in inches, so that words and arrows keep their room.
     texts = list(chain(*words.values()))
-    radius, beside, step, boldest = _WITH_LOOPS if loops else _WITHOUT_LOOPS
-    step = max(step, _LINE * most_lines(texts) + 0.06)
-    across = min(1.6, 0.6 + 0.13 * max(map(len, moves.values())))
+    radius, beside, boldest = _WITH_LOOPS if loops else _WITHOUT_LOOPS
+    step = max(0.9 if size <= _FEW else 0.52, _LINE * most_lines(texts) + 0.1)
+    across = min(1.6, 0.6 + 0.13 * size)
     half = across + beside + _LETTER * longest_line(texts)
     _, columns = even_grid(
         len(moves), 2 if 4 * half <= (1.7 if len(moves) > 4 else 1.05) * WIDTH else 1

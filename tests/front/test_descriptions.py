@@ -62,10 +62,14 @@ def names_of(lengths, seconds):
 
 
 def test_profiles_that_differ_only_in_pace_or_length_are_named_by_it():
-    assert names_of([5] * 3, [3, 30, 300]) == ["Quick pace", "Middling pace", "Slow pace"]
-    assert names_of([3, 10, 20], [9] * 3)[::2] == ["Short visits", "Long visits"]
+    assert names_of([5] * 3, [3, 30, 300]) == [
+        "Moves on quickly",
+        "Keeps a middling pace",
+        "Lingers on pages",
+    ]
+    assert names_of([3, 10, 20], [9] * 3)[::2] == ["Makes short visits", "Makes long visits"]
     # Only a third of all sessions can be long, which is two in three of this profile's.
-    assert names_of([3, 20], [9, 9])[1] == "More often long visits"
+    assert names_of([3, 20], [9, 9])[1] == "More often makes long visits"
 
 
 @pytest.mark.parametrize("seconds", [[2, 4, 8, 16, 32, 64], [9] * 6])
@@ -109,8 +113,8 @@ def test_a_channels_label_is_told_in_plain_words():
     shown = {"channels": {"action": [[[0.5, 0.5]]] * 2}, "channel_symbols": {"action": rows[0]}}
     model = MHMM([[1.0]] * 2, [[[1.0]]] * 2, [[[1.0]]] * 2, symbols="a", **shown)
     savers, others = profiles_of(model, sessions, np.eye(2)[[0, 1, 1]], [], assigned=True)
-    assert savers.name == "With the action “save”"
-    assert others.name == "Without the action “save”"
+    assert savers.name == "Has the action “save”"
+    assert others.name == "Avoids the action “save”"
     assert "under 0.1% have the action “save”" in others.sentence and "only" not in others.sentence
 
 

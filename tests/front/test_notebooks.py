@@ -58,8 +58,8 @@ def test_it_runs_with_its_solutions_and_makes_its_items(notebook, out, tmp_path,
         if item["kind"] == "table":
             assert "continued" not in (out / f"tables/{item['name']}.tex").read_text("utf-8")
         assert len(files) == (1 if item["kind"] == "data" else 2)
-    for claim in ResultsFolder(out).runs[notebook.stem].get("claims", ()):
-        assert claim["see"] in [item["name"] for item in items]
+    evidence = [claim["see"] for claim in ResultsFolder(out).runs[notebook.stem].get("claims", ())]
+    assert len(set(evidence) & {item["name"] for item in items}) == len(evidence)  # each its own
 
 
 def test_a_rerun_by_hand_leaves_no_picture_of_the_earlier_model(tmp_path):

@@ -135,6 +135,8 @@ out.note(fit_seconds=12.5)
     assert (
         "| 4.3 | A &#124; B | 1 | 2 | [Not reproduced](#own) |" in page.partition("## Contents")[0]
     )
+    for words in "Furio Urso", "Blanc and Paolo Giudici", "nearest ten |", "true start |", "4.7 |":
+        assert words in page.partition("## Contents")[0]
     assert page.count(">007<") == 4 * 48
     assert pd.read_csv(tmp_path / "shown/rows.csv.xz").x.tolist() == list(range(1000))
     runs = json.loads((tmp_path / "shown/run.json").read_bytes())["notebooks"]

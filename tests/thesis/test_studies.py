@@ -109,6 +109,17 @@ def test_the_committed_rates_follow_from_the_committed_fits():
     assert shown.to_numpy() == pytest.approx(table.to_numpy(), nan_ok=True)
 
 
+def test_the_committed_evidence_on_longer_sessions_follows_from_the_committed_fits():
+    figures = Path(__file__).parents[2] / "figures"
+    fits = pd.read_csv(figures / "monte_carlo_fits.csv.xz", dtype={"n_states": str})
+    fits = fits[fits.nearest & (fits.search == "best of several")]
+    aic = fits.df - fits.log_likelihood
+    picks = fits.loc[aic.groupby([fits[name] for name in monte_carlo.DATA_SET]).idxmin()]
+    right = (picks.n_states.str.len() == picks.model.str[1].astype(int)).groupby(picks["T"]).mean()
+    shown = pd.read_csv(figures / "evidence_on_longer_sessions.csv", index_col=[0, 1])
+    assert shown.AIC["best of several", "nearest ten"] == pytest.approx(right[20] - right[10])
+
+
 def test_the_time_of_a_study_counts_the_fits_of_earlier_runs(tmp_path):
     first, again, longer = (monte_carlo.run_study(tmp_path, n, **SMALL) for n in (1, 1, 2))
     assert 0 < first.attrs["seconds"] == again.attrs["seconds"] < longer.attrs["seconds"]

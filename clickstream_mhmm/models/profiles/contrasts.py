@@ -80,7 +80,7 @@ def tally(labels: Sized, codes: NDArray[Any], owner: NDArray[Any], n: int) -> sp
 # Habits; which of them each event shows, and whose it is; and how many chances each session had.
 _Block = tuple[list[Habit], NDArray[Any], NDArray[Any], NDArray[Any]]
 _VIEWS = "views {}", "view {}", "avoids {}"
-_HAS = "with {}", "have {}", "without {}"
+_HAS = "has {}", "have {}", "avoids {}"
 _STARTS = "starts at {}", "start at {}", ""
 _ENDS = "ends at {}", "end at {}", ""
 _GOES = "goes from {} to {}", "go from {} to {}", ""
@@ -131,11 +131,11 @@ def _all_habits(sessions: Sequences, channels: Iterable[str]) -> Iterator[_Block
             known = np.isfinite(values)
             yield habits, bounds.searchsorted(values[known]), np.flatnonzero(known), known
 
-    names = "short visits", "visits of middling length", "long visits"
+    names = "makes short visits", "makes visits of middling length", "makes long visits"
     yield from thirds(lengths, names, "make {}", partial(counted, noun="click"))
     if sessions.stays is not None:
         stays = pd.Series(sessions.stays).groupby(owner).median().to_numpy()
-        names = "quick pace", "middling pace", "slow pace"
+        names = "moves on quickly", "keeps a middling pace", "lingers on pages"
         yield from thirds(stays, names, "typically spend {} on a page", duration)
 
 
