@@ -45,6 +45,13 @@ def k_medoids(
 
     FasterPAM, the best of ``n_init`` random starts, on the distinct sessions with their weights
     summed. The metric and its ``options`` are those of `distances`.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["AAA", "AAA", "AAB", "CC"]))
+    >>> cm.explore.k_medoids(sessions, 2).labels.tolist()
+    [0, 0, 0, 1]
     """
     from kmedoids import fasterpam
 

@@ -52,6 +52,13 @@ def distances(
     ``normalize=True`` removes the effect of length: ``"lcp"`` and ``"lcs"`` become
     1 − common / √(product of lengths), and the rest are divided by the longer length (times
     ``indel``). Weights enter through the rates alone. Missing clicks are refused.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["ABC", "AC", "B"]))
+    >>> cm.explore.distances(sessions, "lcs").loc[0].tolist()
+    [0.0, 1.0, 2.0]
     """
     total_weight(sessions)
     check_cells(len(sessions), len(sessions), "The distance matrix", "Take a sample of sessions.")

@@ -71,6 +71,14 @@ def loglinear(sessions: Sequences, test: str = "wald") -> LogLinear:
 
     An empty margin makes a term infinite; it is then tested by the likelihood ratio, as every
     pair is with ``test="likelihood_ratio"``. A missing click is no page.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> visits = [*map(list, ["ABH", "AH", "BH", "H", "AB", "A", "B"]), [None]]
+    >>> sessions = cm.Sequences.from_lists(visits, weights=[64, 16, 16, 4, 4, 16, 16, 64])
+    >>> list(cm.explore.loglinear(sessions).graph().edges)  # A and B meet only through H
+    [('A', 'H'), ('B', 'H')]
     """
     visits, size = _checked(sessions, test, MAX_LOGLINEAR_PAGES, "A log-linear model")
     # A cell and a term are both sets of pages, written as bits.
@@ -139,6 +147,14 @@ def page_regressions(sessions: Sequences, test: str = "wald") -> PageRegressions
 
     Under separation a coefficient is infinite; it is then tested by the likelihood ratio, as all
     are with ``test="likelihood_ratio"``. A missing click is no page.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> visits = [*map(list, ["ABH", "AH", "BH", "H", "AB", "A", "B"]), [None]]
+    >>> sessions = cm.Sequences.from_lists(visits, weights=[64, 16, 16, 4, 4, 16, 16, 64])
+    >>> list(cm.explore.page_regressions(sessions).graph().predecessors("A"))
+    ['H']
     """
     visits, size = _checked(sessions, test, MAX_REGRESSION_PAGES, "A set of page regressions")
     seen = presence(sessions)

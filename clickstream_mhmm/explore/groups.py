@@ -63,6 +63,14 @@ def compare_groups(
     Whole visitors are permuted where a covariate ``visitor`` names them. One who is in several
     groups keeps those groups, and exchanges them between their own sessions. Levels with fewer than
     five visitors are pooled, and sessions without a level are left out.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> rows = [["home", "shop"]] * 30 + [["home", "news"]] * 30
+    >>> sessions = cm.Sequences.from_lists(rows, covariates={"arm": ["A"] * 30 + ["B"] * 30})
+    >>> round(cm.compare_groups(sessions, "arm", n_permutations=99).p_value, 2)
+    0.01
     """
     total = total_weight(sessions)
     sessions = sessions[sessions.levels(by).notna() & (sessions.weights > 0)]

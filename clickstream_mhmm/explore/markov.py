@@ -88,7 +88,16 @@ def _windows(sessions: Sequences, width: int, whole: bool) -> tuple[NDArray, NDA
 
 
 def markov_chain(sessions: Sequences, order: int = 1) -> MarkovChain:
-    """Fit a chain of any order. Histories and moves with a missing click are left out."""
+    """Fit a chain of any order. Histories and moves with a missing click are left out.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["ABA", "BBB"]))
+    >>> chain = cm.explore.markov_chain(sessions, order=2)
+    >>> chain.transition["A"].to_dict()["A", "B"]
+    1.0
+    """
     total_weight(sessions)
     width = min(check_whole("order", order), sessions.lengths.max())
     pages, kind, clicks = _windows(sessions, width, whole=False)
@@ -123,6 +132,13 @@ def mixture_transition(sessions: Sequences, order: int = 2) -> MixtureTransition
     """Fit Raftery's (1985) model by maximum likelihood: one matrix, and a weight for each lag.
 
     The weights are kept non-negative. EM starts from equal weights and from each lag in turn.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["AABBAABBAABB"]))
+    >>> cm.explore.mixture_transition(sessions, order=2).lag_weights.round(2).to_dict()
+    {1: 0.0, 2: 1.0}
     """
     total_weight(sessions)
     size = pages_within_limit(sessions, 4, "The transition tables")
@@ -201,6 +217,14 @@ def compare_orders(
     the free weights. ``held_out`` is the log-likelihood per click, cross-validated by session,
     with one extra click in each row of a table, spread as the pages are, so that no move is
     impossible. The best rows have the least ``BIC`` and the greatest ``held_out``.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["ABCABCAB"] * 20))
+    >>> table = cm.explore.compare_orders(sessions, max_order=2)
+    >>> print(*table.loc[table["BIC"].idxmin(), ["model", "order"]])
+    chain 1
     """
     total_weight(sessions)
     pages, kind, clicks = _windows(sessions, check_whole("max_order", max_order) + 1, whole=True)

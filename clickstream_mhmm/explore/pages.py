@@ -24,6 +24,13 @@ def keep_pages(
 
     ``top_pages`` caps their number. The symbols come by falling sessions. Clicks on other pages
     become missing, so that every visit still counts and no new neighbours appear.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["AB", "A", "AC", "B"]))
+    >>> cm.explore.keep_pages(sessions, top_pages=2).to_lists()
+    [['A', 'B'], ['A'], ['A', None], ['B']]
     """
     total_weight(sessions)
     check_share("min_share", min_share, zero=True)
@@ -105,6 +112,14 @@ def odds_ratios(sessions: Sequences, level: float = 0.95) -> pd.DataFrame:
     ``odds_ratio`` with Woolf's interval, ``lower`` to ``upper``; and ``confidence_ab``, the share
     of visits with a that hold b, and its reverse. A table with an empty cell is ``corrected`` by
     half a visit in each. A page in every visit or in none has no odds ratio.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> visits = [["A", "B"], ["A"], ["B"], ["C"]]
+    >>> sessions = cm.Sequences.from_lists(visits, weights=[60, 10, 20, 40])
+    >>> print(*cm.explore.odds_ratios(sessions).loc[0, ["page_a", "page_b", "odds_ratio"]])
+    A B 12.0
     """
     counts = pair_counts(sessions)
     a, b, table = page_pairs(sessions)

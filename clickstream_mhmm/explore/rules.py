@@ -32,6 +32,15 @@ def association_rules(
     (weighted sessions with X and y), ``support`` (eq. 2.2), ``confidence`` (2.3), ``lift`` (2.4),
     ``leverage`` and ``conviction``. ``consequent`` keeps the rules that end in one page, and
     ``max_length`` caps the pages in a rule, y included. A missing click is no page.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["AB", "BA", "A", "C"]))
+    >>> rules = cm.association_rules(sessions, min_support=0.5, consequent="B")
+    >>> rules[["antecedent", "consequent", "support", "confidence"]].round(2)
+      antecedent consequent  support  confidence
+    0       (A,)          B      0.5        0.67
     """
     check_share("min_confidence", min_confidence, zero=True)
     # mlxtend's own searches take no weights.
@@ -69,6 +78,13 @@ def sequential_patterns(
 
     A session counts once, however often it holds a pattern. ``max_gap`` is the most clicks
     from one page of a pattern to the next: any number by default, 1 for neighbours.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["AB", "ACB", "C"]))
+    >>> cm.explore.sequential_patterns(sessions, min_support=0.6)["pattern"].tolist()
+    [('A',), ('B',), ('C',), ('A', 'B')]
     """
     found, total = _frequent(sessions, min_support, max_length, shortest=1, max_gap=max_gap)
     patterns = _objects(found.spelled(sessions.symbols))
@@ -92,6 +108,15 @@ def sequence_rules(
     with the antecedent) and ``lift`` (confidence over the consequent's support). Rules are
     indirect by default, and direct with ``max_gap=1``. ``max_length`` counts the consequent too.
     A missing click matches no page, but counts towards a gap.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["ABAB", "ACB", "BA", "C"]))
+    >>> rules = cm.sequence_rules(sessions, min_support=0.5, max_gap=1)
+    >>> rules[["antecedent", "consequent", "count"]]
+      antecedent consequent  count
+    0       (B,)          A      2
     """
     check_share("min_confidence", min_confidence, zero=True)
     found, total = _frequent(sessions, min_support, max_length, shortest=2, max_gap=max_gap)

@@ -24,6 +24,13 @@ def lag_matrices(
     These are the thesis's "order g" matrices: shares of the weighted pairs of observed clicks
     that lie g apart in one session, not powers of the first. A row with no such pair is zero.
     ``counts=True`` gives the pairs themselves.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["ABA", "AAB"]))
+    >>> cm.lag_matrices(sessions, 2)[2].loc["A"].to_dict()
+    {'A': 0.5, 'B': 0.5}
     """
     total_weight(sessions)
     size = pages_within_limit(sessions, check_whole("max_lag", max_lag), "The lag matrices")
@@ -43,6 +50,13 @@ def exit_probabilities(sessions: Sequences) -> pd.DataFrame:
     ``start_share`` and ``exit_share`` (the thesis's "exit probability") are shares of the
     sessions whose first or last click was observed. ``exit_rate`` is P(exit | page), the share
     of the page's ``clicks`` that end a session: a busy page has many exits without losing anyone.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["AAAA", "AB"]))
+    >>> cm.exit_probabilities(sessions).loc["A", ["exit_share", "exit_rate"]].tolist()
+    [0.5, 0.2]
     """
     total_weight(sessions)
     clicks = sessions.symbol_counts()
@@ -68,6 +82,13 @@ def route_shapes(sessions: Sequences) -> pd.DataFrame:
     a ``loop`` returns to some page; a ``ring`` returns to its first page; a ``spike`` turns back
     the way it came (A, B, A). A route can show several; ``shape`` is the first of spike, ring,
     loop and path that it shows, and ``weight`` is the session's.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["ABC", "ABCA", "ABA"]))
+    >>> cm.explore.route_shapes(sessions)["shape"].tolist()
+    ['path', 'ring', 'spike']
     """
     total_weight(sessions)
     refuse_missing(sessions, "route_shapes")

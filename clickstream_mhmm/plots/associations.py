@@ -47,6 +47,13 @@ def page_graph(
     is above ``strong``. Arrows in both directions share one line. For the graph of the regressions,
     ``best_predictors`` instead makes the largest coefficient of each page bold, and colours the
     arrows that have none coming back.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> visits = [["A", "B"], ["A"], ["B"], ["C"]]
+    >>> sessions = cm.Sequences.from_lists(visits, weights=[60, 10, 20, 40])
+    >>> cm.plots.page_graph(cm.explore.odds_ratio_graph(sessions)).savefig("pages.png")
     """
     names = list(graph) if order is None else list(order)
     if Counter(names) != Counter(iter(graph)):

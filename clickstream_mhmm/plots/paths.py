@@ -68,6 +68,12 @@ def index_plot(
     channels : the further channels to stack; by default the model's or, without one, all.
     clicks : how many to show; by default enough for 95% of the sessions, up to 500.
     sort : by the clicks from the ``"start"`` on or from the ``"end"`` back, or by ``"length"``.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["ABB", "AC", "BCA"]))
+    >>> cm.plots.index_plot(sessions).savefig("sessions.png")
     """
     check_choice("sort", sort, ("start", "end", "length"))
     groups, layers = _prepared(sessions, model, by, hidden, channels, clicks)
@@ -120,6 +126,12 @@ def distribution_plot(
     """At each click, the shares of the pages among the sessions that are still going.
 
     A line gives the share that is still going. The arguments are those of `index_plot`.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["ABB", "AC", "BCA"]))
+    >>> cm.plots.distribution_plot(sessions).savefig("sessions.png")
     """
     groups, layers = _prepared(sessions, model, by, hidden, channels, clicks)
 

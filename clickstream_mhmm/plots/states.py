@@ -54,6 +54,14 @@ def state_graphs(
     Moves under ``least`` are left out, and emissions under it are pooled as "others". By default
     each graph has as many arrows as stay readable, however rarely its states are left. A chain's
     states are its usual pages, and the number in each is the chance of staying.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> moves = [[0.7, 0.3], [0.1, 0.9]]
+    >>> shown = [[0.9, 0.1], [0.2, 0.8]]
+    >>> model = cm.MHMM([[0.8, 0.2]], [moves], [shown], symbols=["Sights", "Rooms"])
+    >>> cm.plots.state_graphs(model).savefig("states.png")
     """
     chosen = chosen_clusters(model, clusters)
     moves = {k: _moves(model, k) for k in chosen}

@@ -38,7 +38,14 @@ def transition_graph(
     colours: Mapping[Any, str] | None = None,
     axes: Axes | None = None,
 ) -> Figure:
-    """Arrows for the probabilities from ``threshold`` up; in each node, that of staying."""
+    """Arrows for the probabilities from ``threshold`` up; in each node, that of staying.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["ABB", "AC", "BCA"]))
+    >>> cm.plots.transition_graph(cm.lag_matrices(sessions)[1]).savefig("moves.png")
+    """
     shown = _readable(matrix.loc[:, matrix.index].fillna(0))
     names = list(shown.index)
     values = shown.to_numpy(float)
@@ -84,6 +91,13 @@ def transition_heatmap(
     """One labelled matrix of probabilities, or several under their titles, on one colour scale.
 
     Small matrices stand two abreast. Numbers are printed in the cells as long as they fit.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists(map(list, ["ABB", "AC", "BCA"]))
+    >>> lags = cm.lag_matrices(sessions)
+    >>> cm.plots.transition_heatmap({"Lag 1": lags[1], "Lag 2": lags[2]}).savefig("lags.png")
     """
     given = {"": matrices} if isinstance(matrices, pd.DataFrame) else matrices
     panels = {title: _readable(matrix) for title, matrix in given.items()}

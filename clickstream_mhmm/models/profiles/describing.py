@@ -128,6 +128,16 @@ def describe_profiles(
     """A description of each cluster, shown as text in Jupyter; ``covariates`` say who they are.
 
     A session counts towards every cluster by its posterior probability.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> model = cm.MMM([[1, 0], [0, 1]], [[[0.5, 0.5]] * 2] * 2, symbols=["home", "shop"])
+    >>> rows = [["home", "home", "shop"], ["shop", "shop"]]
+    >>> sessions = cm.Sequences.from_lists(rows, weights=[60, 40])
+    >>> first, second = cm.describe_profiles(model, sessions)
+    >>> print(first.share, first.name)
+    0.6 Views home, goes from home to shop
     """
     posterior = model.predict_proba(sessions).to_numpy()
     return profiles_of(model, sessions, posterior, covariates, assigned=False)

@@ -68,6 +68,15 @@ def time_in_states(
 
     With ``hidden``, in each hidden state instead; with ``channel``, on each of its labels. Sessions
     with stays also get mean ``seconds``, of the stays that were observed.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> model = cm.MMM([[1, 0], [0, 1]], [[[0.5, 0.5]] * 2] * 2, symbols=["home", "shop"])
+    >>> rows = [["home", "home", "shop"], ["shop", "shop"]]
+    >>> sessions = cm.Sequences.from_lists(rows, weights=[60, 40])
+    >>> cm.time_in_states(model, sessions).loc[0, "clicks"].to_dict()
+    {'home': 2.0, 'shop': 1.0}
     """
     if hidden and (channel is not None or not model.hidden):
         raise ValueError("hidden=True needs a hidden Markov model, and takes no channel.")
@@ -97,6 +106,15 @@ def representative_sessions(model: Mixture, sessions: Sequences, n: int = 3) -> 
 
     Each stands for the ``share`` of the cluster that lies nearest to it, at a mean ``distance``:
     the part of two sessions' clicks outside their longest common subsequence, from 0 to 1.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> model = cm.MMM([[1, 0], [0, 1]], [[[0.5, 0.5]] * 2] * 2, symbols=["home", "shop"])
+    >>> rows = [["home", "home", "shop"], ["shop", "shop"]]
+    >>> sessions = cm.Sequences.from_lists(rows, weights=[60, 40])
+    >>> cm.representative_sessions(model, sessions, n=1)["path"].tolist()
+    ['home ×2 → shop', 'shop ×2']
     """
     check_whole("n", n)
     sessions = with_weight(sessions, model)

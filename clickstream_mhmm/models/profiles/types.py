@@ -140,6 +140,14 @@ def visitor_types(
 
     Without ``n_types``, types are added for as long as BIC improves, so one is a possible answer.
     The types take the place of any covariates of the fit.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> rows = [list("AAAA")] * 120 + [list("ABAB")] * 40
+    >>> sessions = cm.Sequences.from_lists(rows, covariates={"visitor": sorted([*range(40)] * 4)})
+    >>> cm.visitor_types(cm.fit_mmm(sessions, 2)).shares.round(2).tolist()
+    [0.75, 0.25]
     """
     sessions = fit.sessions[fit.sessions.weights > 0]
     sessions.covariate("visitor")  # refuses sessions without it
