@@ -38,6 +38,7 @@ _TEMPLATES.globals.update(
     charts=charts,
     describing=describing,
     people=people,
+    percent=percent,
     plots=plots,
     refitting=refitting,
     report=report,

@@ -15,7 +15,7 @@ from ...sequences import Sequences
 
 LEAST_RETURNING = 30
 _MOST_SESSIONS = 50_000  # that are permuted; more are sampled
-_LEVEL = 0.05  # the chance of any false finding, over all covariates
+LEVEL = 0.05  # the chance of any false finding, over all covariates
 
 
 def types_of(fit: Fit, seed: int) -> VisitorTypes | None:
@@ -47,7 +47,7 @@ def visitors_table(types: VisitorTypes) -> pd.DataFrame:
 def known_groups(sessions: Sequences, covariates: list[str], seed: int) -> Iterator[dict[str, Any]]:
     """For each covariate with groups, whether they ``differ``, and the ``clearest`` ways."""
     tested = sample_of(sessions) if len(sessions) > _MOST_SESSIONS else sessions
-    level = _LEVEL / len(covariates)
+    level = LEVEL / len(covariates)
     for name in covariates:
         try:
             found = compare_groups(

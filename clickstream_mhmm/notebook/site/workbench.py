@@ -220,7 +220,8 @@ class Workbench:
         """Do all the work first, and only then let it show. Without a ``site``, read the input."""
         self._mending = ()
         site = site or self._load(wanted)
-        said = [note for note in site.notes if getattr(note, "kind", "") in (NO_MATCH, LARGE_STEP)]
+        urgent = [NO_MATCH, LARGE_STEP] if site.paths else [NO_MATCH]  # a stand-in takes no options
+        said = [note for note in site.notes if getattr(note, "kind", "") in urgent]
         clicks = clicks_of(site)
         goal = wanted.goal if wanted.goal in clicks else ""
         names = sorted({*wanted.covariates} & {*site.sessions.covariates})
@@ -317,7 +318,7 @@ def _widget_for(name: str, default: object) -> Any:
     if name in _CHOICES:
         return Dropdown(options=_CHOICES[name])
     if isinstance(default, str):
-        return Text(placeholder=_HINTS.get(name, "see Recipe"), continuous_update=False)
+        return Text(placeholder=_HINTS.get(name, "automatic"), continuous_update=False)
     return _KINDS[type(default)]()
 
 
