@@ -50,10 +50,9 @@ class Refusal(ValueError):
 
 def worded(message: object, spell: Callable[[Option], str]) -> str:
     """A note, warning or error as text, with each of its options as ``spell`` writes it."""
-    if isinstance(message, Option):
-        return spell(message)
-    if isinstance(message, Note):
-        return "".join(worded(part, spell) for part in message.parts)
-    if isinstance(message, Exception) and message.args and isinstance(message.args[0], Note):
-        return worded(message.args[0], spell)
+    match message:
+        case Option():
+            return spell(message)
+        case Note(parts=parts) | Exception(args=[Note(parts=parts)]):
+            return "".join(worded(part, spell) for part in parts)
     return str(message)

@@ -225,7 +225,7 @@ def test_a_failed_section_costs_nothing_else(tmp_path, monkeypatch):
     with pytest.warns(UserWarning, match="could not be completed"):
         analysed(TABLE).save(tmp_path)
     text = text_of((tmp_path / "report.html").read_text("utf-8"))
-    assert text.count("could not be completed: division by zero") == 1 and "cleaned away" in text
+    assert text.count("could not be completed: division by zero") == 1 and "were used" in text
     assert cm.load_model(tmp_path / "model.json").n_clusters == 2
 
 
@@ -358,3 +358,23 @@ def test_no_types_are_made_of_like_visitors_or_of_too_few(tmp_path):
     (tmp_path / "settings.json").unlink()
     few.save(tmp_path)
     assert "Types of visitor" not in few.report and not (tmp_path / "visitors.csv").exists()
+
+
+def test_a_fit_that_was_taken_from_a_choice_by_hand_does_not_get_its_verdict():
+    data = cm.load_sessions(clicks_table([[1, 2, 3]] * 2))
+    choice = cm.select_model(sessions_to_fit(data), max_clusters=2, max_states=1, progress=False)
+    text = text_of(Analysis(data, choice.fits["chain", 2], choice).report)
+    assert "picked by hand. Left to itself, the search finds no separate kinds" in text
+    assert "Held-out prediction chooses" not in text and "not be completed" not in text
+
+
+@pytest.mark.parametrize(
+    ("gain", "words"),
+    [((0.0009, 0.0001), "predict only 0.09% better"), ((0.0009, 0.001), "not predict clearly")],
+)
+def test_the_headline_agrees_with_its_interval_and_an_overlap_with_its_verdict(gain, words):
+    analysis = analysed(TABLE)
+    found = analysis.assessment._replace(gain=refitting.Gain(*gain), overlap=np.array([0.599, 0.6]))
+    vars(analysis)["assessment"] = found
+    text = text_of(analysis.report)
+    assert words in text and "no 59%" in text and "yes 60%" in text

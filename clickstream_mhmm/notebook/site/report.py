@@ -15,13 +15,18 @@ from ...models.profiles.describing import (
     visitor_traits,
     who_they_are,
 )
-from ...models.refitting import Z
+from ...models.refitting import FIRM, Z
 from ...sequences import Sequences, Symbol
 
 
 def as_change(mean: float, error: float) -> np.ndarray:
     """A gain as a change in the chance given to a click, then the ends of its 95% interval."""
     return np.expm1(mean + np.array([0, -Z, Z]) * error)
+
+
+def as_shown(overlap: float) -> float:
+    """An overlap that falls short must not be rounded up to the threshold."""
+    return overlap if overlap >= FIRM else min(overlap, FIRM - 0.01)
 
 
 def goal_routes(own: Sequences, goal: Symbol) -> tuple[str, str]:
