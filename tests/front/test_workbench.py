@@ -190,9 +190,9 @@ def test_save_keeps_the_analysis_of_another_file(bench, tmp_path):
 
 
 def test_open_restores_every_control(bench):
-    typed = {"more": "categorical=arm", "timeout": 900, "identifiers": True, "min_clicks": 3}
-    typed |= {"max_clicks": 50, "goal": "b", "covariates": ("arm",), "stays": True}
-    typed |= {"criterion": "AIC", "family": "chain with Back", "size": "3"}
+    typed = {"criterion": "BIC", "more": "categorical=arm", "timeout": 900, "identifiers": True}
+    typed |= {"min_clicks": 3, "max_clicks": 50, "goal": "b", "covariates": ("arm",), "stays": True}
+    typed |= {"family": "chain with Back", "size": "1"}
     for name, value in typed.items():
         getattr(bench, name).value = value
     bench.save.click()

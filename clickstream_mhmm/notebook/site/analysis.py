@@ -51,6 +51,15 @@ def sessions_to_fit(
 
     A model of leaving must see the short sessions too, or it would learn that nobody leaves early.
     Sessions of over ``max_clicks`` clicks are left out, unless that is 0.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import clickstream_mhmm as cm
+    >>> from clickstream_mhmm.notebook import sessions_to_fit
+    >>> data = cm.load_sessions(pd.DataFrame({"sequence": ["home > shop"] * 60 + ["home"] * 40}))
+    >>> len(sessions_to_fit(data)), len(sessions_to_fit(data, exits=True))
+    (60, 100)
     """
     sessions = data.sessions.with_length(check_whole("min_clicks", min_clicks), max_clicks)
     if (n := sessions.weights[sessions.lengths > 1].sum()) < MIN_SESSIONS:

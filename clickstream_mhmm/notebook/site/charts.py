@@ -75,15 +75,14 @@ def by_group(sessions: Sequences, placed: Placement) -> dict[str, Sequences]:
 
 def area_shares(groups: dict[str, Sequences]) -> pd.DataFrame:
     """(groups, areas) the shares of each group's weighted clicks."""
-    return _row_shares(pd.DataFrame({name: own.symbol_counts() for name, own in groups.items()}).T)
+    return pd.DataFrame(
+        {name: own.symbol_counts() / own.n_observed for name, own in groups.items()}
+    ).T
 
 
 def next_clicks(sessions: Sequences) -> pd.DataFrame:
     """Where the next click goes from each area. One that nobody leaves has NaN."""
-    return _row_shares(lag_matrices(sessions, 1, counts=True)[1])
-
-
-def _row_shares(counts: pd.DataFrame) -> pd.DataFrame:
+    counts = lag_matrices(sessions, 1, counts=True)[1]
     return counts.div(counts.sum(axis=1), axis=0)
 
 

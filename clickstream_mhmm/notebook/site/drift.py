@@ -49,10 +49,9 @@ def softened(model: Mixture, share: float) -> Mixture:
         return [(1 - share) * t + share / (n_outcomes or t.shape[-1]) for t in tables]
 
     given = model.arguments()
-    given |= {n: blend(given[n]) for n in ("initial", "transition", "emission") if n in given}
-    given |= {n: blend(given[n], 2) for n in ("back", "exits") if given[n] is not None}
-    given["channels"] = {name: blend(tables) for name, tables in model.channels.items()}
-    return type(model)(**given)
+    parts = {n: blend(given[n]) for n in given.keys() & {"initial", "transition", "emission"}}
+    parts |= {n: blend(given[n], 2) for n in ("back", "exits") if given[n] is not None}
+    return model.changed(**parts, channels={n: blend(one) for n, one in model.channels.items()})
 
 
 class FitCheck(NamedTuple):

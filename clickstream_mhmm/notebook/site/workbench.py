@@ -104,6 +104,7 @@ class Workbench:
     fit: Any = None
     analysis: Any = None
     # One widget for each name in _LABELS, of which the code itself changes these:
+    areas: Text
     goal: Dropdown
     covariates: SelectMultiple
     _waiting: Any = None  # the controls under which other data was refused
@@ -265,6 +266,7 @@ class Workbench:
         self.fit = fit
         self.analysis = analysis
         self.tried = trials.fits
+        self.areas.placeholder = "as saved" if wanted.recipe else "automatic"
         self.goal.options = ["", *clicks]
         self.covariates.options = sorted({*site.covariates, *names})
         for view, content in views.items():
