@@ -81,7 +81,7 @@ class Posterior(Summarised):
         effective = table[["ess_bulk", "ess_tail"]].min(axis=None)
         lines = [
             f"Posterior from {WIDTH} chains of {len(self.draws) // WIDTH:,} draws, "
-            f"with {100 * self.level:g}% intervals",
+            f"with {100 * self.level:g}% intervals that take the sessions as independent",
             f"The largest R-hat is {r_hat:.3f}, and the least effective size {effective:,.0f}.",
         ]
         if r_hat > _MOST_R_HAT:
