@@ -276,9 +276,10 @@ class Sequences:
         codes, symbols = self.channels[name]
         return Sequences(codes, self.offsets, symbols, self.weights, self.covariates)
 
-    def symbol_counts(self) -> pd.Series:
-        """Weighted clicks on each symbol."""
-        counts = np.bincount(self.codes + 1, self.weight_of_click, len(self.symbols) + 1)[1:]
+    def symbol_counts(self, amounts: Array | None = None) -> pd.Series:
+        """Weighted clicks on each symbol or, given an amount for each click, the sums of those."""
+        amounts = self.weight_of_click if amounts is None else amounts
+        counts = np.bincount(self.codes + 1, amounts, len(self.symbols) + 1)[1:]
         return pd.Series(counts, index=pd.Index(self.symbols, name="symbol"), name="clicks")
 
     def __getitem__(self, selection: slice | ArrayLike) -> Sequences:

@@ -98,22 +98,21 @@ def leader_clustering(
     between = measure(sessions, metric, **options)
     rng = np.random.default_rng(random_state)
     # The order in which the distinct sessions would first come up if all were shuffled.
-    with np.errstate(divide="ignore"):
-        waiting = np.argsort(rng.exponential(size=len(first)) / weights, kind="stable")
+    waiting = np.argsort(-weights / rng.exponential(size=len(first)), kind="stable")
     if radius is None:
         sample = rng.choice(first, 500, p=row_shares(weights))
         radius = between(sample, sample).mean()
     if not radius >= 0:
         raise ValueError(f"radius is a distance, 0 or more; got {radius!r}.")
-    leaders: list[int] = []
-    cluster = np.empty(len(first), dtype=np.int64)
+    leaders: Any = []
+    cluster = np.empty_like(first)
     distance = np.empty(len(first))
     while len(waiting):
         distance[waiting] = between(first[waiting[:1]], first[waiting])[0]
         cluster[waiting] = len(leaders)
         leaders.append(first[waiting[0]])
         waiting = waiting[1:][distance[waiting[1:]] > radius]
-    return _clustering(sessions, np.array(leaders), cluster[kind], distance[kind])
+    return _clustering(sessions, leaders, cluster[kind], distance[kind])
 
 
 def _distinct(sessions: Sequences) -> tuple[NDArray, NDArray, NDArray]:
@@ -152,16 +151,15 @@ def compare_clusterings(
     The index is 1 for the same partition and 0, on average, for an unrelated one. Labels pair up
     by position; ``weights`` say how many times each session counts.
     """
-    known = np.asarray(truth)
-    counts = np.ones(len(known)) if weights is None else np.asarray(weights, dtype=float)
+    n = np.size(truth)
+    counts = np.ones(n) if weights is None else weights
     rows = {}
     for name, found in clusterings.items():
-        labels = np.asarray(found.labels if isinstance(found, Clustering) else found)
-        if not labels.shape == known.shape == counts.shape:
+        labels = np.asarray(getattr(found, "labels", found))
+        if not labels.size == n == np.size(counts):
             raise ValueError(
-                f"{name!r} has {labels.size} labels, the truth {known.size} and the weights "
-                f"{counts.size}. Each needs one per session."
+                f"{name!r} has {labels.size} labels, the truth {n} and the weights "
+                f"{np.size(counts)}. Each needs one per session."
             )
-        rows[name] = (len(pd.unique(labels)), adjusted_rand(known, labels, counts))
-    table = pd.DataFrame(rows.values(), list(rows), ["clusters", "adjusted_rand"])
-    return table.rename_axis("method")
+        rows[name] = len(pd.unique(labels)), adjusted_rand(truth, labels, counts)
+    return pd.DataFrame(rows.values(), pd.Index(rows, name="method"), ["clusters", "adjusted_rand"])

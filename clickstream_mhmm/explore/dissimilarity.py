@@ -105,7 +105,9 @@ def measure(
             if normalize and metric in ("lcp", "lcs"):
                 line[:] = 1 - (own + others - line) / (2 * np.sqrt(own * others))
             elif normalize:
-                line /= indel * np.maximum(own, others)
+                line /= np.maximum(own, others)
+            elif indel != 1:
+                line *= indel
         return matrix
 
     return between
@@ -120,40 +122,33 @@ def _cost(name: str, value: Any, default: float) -> float:
     return float(value)
 
 
-def _as_strings(sessions: Sequences, scorer: Any, unit: float = 1.0) -> Between:
+def _as_strings(sessions: Sequences, scorer: Any) -> Between:
     """One of rapidfuzz's bit-parallel distances, with a character for each page."""
     text = sessions.codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
-    words = np.array([text[a:b] for a, b in pairwise(sessions.offsets.tolist())], dtype=object)
-
-    def between(rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
-        matrix = process.cdist(
-            words[rows],
-            words[columns],
-            scorer=scorer.distance,
-            dtype=np.float64,
-            workers=-1 if len(rows) > 100 else 1,
-        )
-        if unit != 1:
-            matrix *= unit
-        return matrix
-
-    return between
+    words = np.array([text[a:b] for a, b in pairwise(sessions.offsets.tolist())], object)
+    return lambda rows, columns: process.cdist(
+        words[rows],
+        words[columns],
+        scorer=scorer.distance,
+        dtype=float,
+        workers=-1 if len(rows) > 100 else 1,
+    )
 
 
 def _optimal_matching(
     sessions: Sequences, indel: float, substitution: float | str | None
 ) -> Between:
+    """The cheapest edit, in units of ``indel``."""
     if substitution == "rates":
         rates = lag_matrices(sessions, 1)[1].to_numpy()
-        costs = 2 - rates - rates.T
+        costs = (2 - rates - rates.T) / indel
     else:
-        cost = _cost("substitution", substitution, 2 * indel)
-        if cost >= 2 * indel or cost == indel:
-            return _as_strings(
-                sessions, distance.Levenshtein if cost == indel else distance.Indel, indel
-            )
+        cost = _cost("substitution", substitution, 2 * indel) / indel
+        if cost >= 2 or cost == 1:
+            return _as_strings(sessions, distance.Levenshtein if cost == 1 else distance.Indel)
         costs = np.full((len(sessions.symbols),) * 2, cost)
     np.fill_diagonal(costs, 0)
+    savings = 2 - costs
 
     def between(rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
         matrix = np.empty((len(rows), len(columns)))
@@ -161,7 +156,7 @@ def _optimal_matching(
         # A row at a time, so that Ctrl-C gets through.
         for i, row in enumerate(rows):
             found = matrix[i, : i + 1 if square else None]
-            _cheapest_edits(sessions.codes, sessions.offsets, row, columns, costs, indel, found)
+            _cheapest_edits(sessions.codes, sessions.offsets, row, columns, savings, found)
             if square:
                 matrix[: i + 1, i] = found
         return matrix
@@ -171,30 +166,23 @@ def _optimal_matching(
 
 @kernel
 def _cheapest_edits(
-    codes: NDArray,
-    offsets: NDArray,
-    row: int,
-    others: NDArray,
-    costs: NDArray,
-    indel: float,
-    found: NDArray,
+    codes: NDArray, offsets: NDArray, row: int, others: NDArray, savings: NDArray, found: NDArray
 ) -> None:
-    """Fill ``found`` with the edit distances from one session to others, by dynamic programming."""
-    line = np.empty((offsets[others + 1] - offsets[others]).max() + 1)
+    """Fill ``found`` with the edit distances from one session to others, by dynamic programming.
+
+    Deleting and inserting every click always works. Pairing two clicks instead brings ``savings``.
+    """
+    own = codes[offsets[row] : offsets[row + 1]]
+    best = np.empty(len(own))
     for j in range(len(found)):
         other = codes[offsets[others[j]] : offsets[others[j] + 1]]
-        for at in range(len(other) + 1):
-            line[at] = at * indel
-        for page in codes[offsets[row] : offsets[row + 1]]:
-            diagonal = line[0]
-            line[0] = left = diagonal + indel
-            for at in range(len(other)):
-                above = line[at + 1]
-                line[at + 1] = left = min(
-                    diagonal + costs[page, other[at]], above + indel, left + indel
-                )
+        best[:] = 0
+        for page in other:
+            diagonal = left = 0.0
+            for at, above in enumerate(best):
+                best[at] = left = max(diagonal + savings[page, own[at]], above, left)
                 diagonal = above
-        found[j] = line[len(other)]
+        found[j] = len(own) + len(other) - best[-1]
 
 
 def _dynamic_hamming(sessions: Sequences) -> Between:

@@ -84,7 +84,7 @@ def loglinear(sessions: Sequences, test: str = "wald") -> LogLinear:
     # A cell and a term are both sets of pages, written as bits.
     bits = 1 << np.arange(size)
     a, b, pairs = page_pairs(sessions)
-    sets = np.concatenate([[0], bits, bits[a] | bits[b]])
+    sets = np.r_[0, bits, bits[a] | bits[b]]
     unions = sets[:, None] | sets
     counts = np.bincount(presence(sessions) @ bits, sessions.weights, 1 << size)
     observed = _sum_over_sets(counts / visits, subsets=False)[sets]
@@ -94,9 +94,9 @@ def loglinear(sessions: Sequences, test: str = "wald") -> LogLinear:
         cells[:] = 0
         cells[sets] = terms
         # Below the floor exp is slow, and above the ceiling the step is refused anyway.
-        np.exp(np.clip(_sum_over_sets(cells, subsets=True), -4 * FAR, FAR, out=cells), out=cells)
-        moments = _sum_over_sets(cells, subsets=False)
-        return observed @ terms - moments[0], observed - moments[sets], moments[unions]
+        np.exp(_sum_over_sets(cells, subsets=True).clip(-4 * FAR, FAR, cells), cells)
+        _sum_over_sets(cells, subsets=False)
+        return observed @ terms - cells[0], observed - cells[sets], cells[unions]
 
     shares = observed[1 : size + 1].clip(max=1)
     odds = _log_odds(shares)

@@ -95,7 +95,6 @@ def route_shapes(sessions: Sequences) -> pd.DataFrame:
     moved = sessions.codes != sessions.earlier(1, MISSING)
     pages = sessions.codes[moved]
     session = sessions.session_of_click[moved]
-
     route = Sequences(pages, np.append(0, np.bincount(session).cumsum()), sessions.symbols)
     loop = route.lengths > presence(route).sum(axis=1)
     ring = np.bincount(session, pages == pages[route.offsets[session]]) > 1

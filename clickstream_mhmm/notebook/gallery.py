@@ -25,17 +25,17 @@ def publish(source: Path, target: Path) -> None:
     runs = ResultsFolder(source).runs
     with ResultsFolder(target).writing() as folder:
         for notebook, run in runs.items():
-            for file in (source / _file(item) for item in run["items"]):
-                shutil.copyfile(file, folder.draft / file.name)
+            for item in run["items"]:
+                shutil.copy(source / _file(item), folder.draft)
             folder.credit(notebook)
         draft_page(folder, runs, PUBLISHED_PAGE, flat=True)
         folder.check(file.name for file in folder.draft.iterdir())
         folder.commit(runs=runs, stale=folder.files_of(runs))
 
 
-def _file(item: Item) -> str:
-    usual = "tables/{}.csv" if item["kind"] == "table" else "figures/{}.png"
-    return item.get("file") or usual.format(item["name"])
+def _file(item: Item) -> Path:
+    usual = "tables/{name}.csv" if item["kind"] == "table" else "figures/{name}.png"
+    return Path(item.get("file") or usual.format_map(item))
 
 
 def draft_page(folder: ResultsFolder, new_runs: Runs, name: str, flat: bool = False) -> None:
@@ -66,13 +66,11 @@ def _place_in_print(item: Item) -> tuple[Any, ...]:
 
 def _shown(item: Item, folder: ResultsFolder, flat: bool) -> Item:
     """An item with its title, its file and, if it is a table, that table as HTML."""
-    file_name = Path(_file(item)).name
-    file = file_name if flat else _file(item)
-    found = [place / file for place in (folder.draft, folder.path) if (place / file).exists()]
-    table = ""
-    if item["kind"] == "table" and found:
-        text = dict.fromkeys(item.get("text_columns", ()), str)
-        rows = pd.read_csv(found[0], keep_default_na=False, na_values=[""], dtype=text)
-        table = table_html(rows.iloc[:, :-1])  # the last column is the source
-    title = item_title(item["name"])
-    return item | {"title": title, "file": file, "file_name": file_name, "table": table}
+    file = Path(_file(item).name) if flat else _file(item)
+    shown = item | {"title": item_title(item["name"]), "file": file, "table": ""}
+    for place in folder.draft / file, folder.path / file:
+        if item["kind"] == "table" and place.exists() and not shown["table"]:
+            text = dict.fromkeys(item.get("text_columns", ()), str)
+            rows = pd.read_csv(place, keep_default_na=False, na_values=[""], dtype=text)
+            shown["table"] = table_html(rows.iloc[:, :-1])  # the last column is the source
+    return shown

@@ -30,7 +30,6 @@ class Outputs:
         self.source = source
         self._waiting = self.folder / HIDDEN / f"waiting {notebook}"
         self._made: set[str] = set()
-        self._places: dict[str, str] = {}
         self._claims: dict[str, dict[str, str]] = {}
         if shell := get_ipython():
             shell.events.register("post_run_cell", self._after_cell)
@@ -48,7 +47,7 @@ class Outputs:
                 shutil.move(self._waiting, folder.draft)
             yield folder.draft
             entry = folder.runs.get(self.notebook, {})
-            items = {one["name"]: one for one in entry.get("items", []) + facts.pop("items", [])}
+            items = {one["name"]: one for one in entry.get("items", []) + facts.get("items", [])}
             # Numbered items come first, in order.
             names = sorted(items.keys() - set(without), key=lambda n: (not n[-1].isdigit(), n))
             if "parameters" in entry:  # they are those of a command's run, and this is another
@@ -71,13 +70,14 @@ class Outputs:
     ) -> HTML:
         """Save a table as CSV, with its source as the last column, and as LaTeX."""
         stamp = source or self.source
-        flat = flattened(pd.DataFrame(frame))
+        frame = pd.DataFrame(frame)
+        flat = flattened(frame)
         # CSV cannot tell the label "007" from a number, and the gallery must.
         text = [label for label, dtype in flat.dtypes.items() if dtype.kind == "O"]
         caption_with_source = f"{caption} Source: {stamp}."
         with self._item(name, "table", caption, stamp, text_columns=text) as draft:
             write_csv(flat.assign(data_source=stamp), draft / f"tables/{name}.csv")
-            latex = latex_tables({caption_with_source: pd.DataFrame(frame)}, name)
+            latex = latex_tables({caption_with_source: frame}, name)
             (draft / f"tables/{name}.tex").write_text(latex, encoding="utf-8")
         return HTML(captioned(table_html(flat), name, caption_with_source))
 

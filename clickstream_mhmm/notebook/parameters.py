@@ -22,7 +22,7 @@ def numbered_notebooks(only: Iterable[str] = ()) -> list[Path]:
     """The numbered notebooks in order, or those named by number (``"5"``) or by name."""
     notebooks = sorted(bundled("notebooks").glob("[0-9][0-9]_*.ipynb"))
     chosen = set()
-    for name in (part.strip() for names in only for part in names.split(",")):
+    for name in re.findall(r"[^,\s]+", ",".join(only)):
         found = [n for n in notebooks if Path(name).stem.zfill(2) in (n.stem, n.stem[:2])]
         if not found:
             known = ", ".join(notebook.stem for notebook in notebooks)
@@ -62,8 +62,10 @@ def plan(
     planned = {}
     for notebook in notebooks:
         values = defaults(notebook) | _sizes(notebook).get(run_size, {})
-        parsed = {n: _parsed(n, text, values[n]) for n, text in texts.items() if n in values}
-        values |= {name: value for name, value in (given | parsed).items() if name in values}
+        values |= {name: given[name] for name in given if name in values}
+        values |= {
+            name: _parsed(name, texts[name], values[name]) for name in texts if name in values
+        }
         planned[notebook] = _as_json(values)
     known = set[str]().union(*planned.values())
     if unused := sorted({*given, *texts} - known):

@@ -59,7 +59,7 @@ def run_notebooks(
     with folder.writing(), ThreadPoolExecutor(1) as meanwhile:
         earlier = folder.files_of([notebook.stem for notebook in planned])
         items = [name for name in earlier if name.startswith(("tables/", "figures/"))]
-        folder.check([*makes, *items, RECORD, *filter(None, [gallery])])
+        folder.check(filter(None, [*makes, *items, RECORD, gallery]))
         runs = {}
         for notebook, values in planned.items():
             started = time.perf_counter()
@@ -154,16 +154,15 @@ def _shareable(executed: Path, parameters: dict[str, Any]) -> str:
     from papermill.translators import translate_parameters
 
     folders = sorted({str(Path(__file__).parents[2]), *filter(None, sys.path)}, reverse=True)
+    installed = "|".join(re.escape(folder + os.sep) for folder in folders)
     content = json.loads(executed.read_bytes())
     content["metadata"]["papermill"] = {"parameters": parameters}
     for cell in content["cells"]:
         if "injected-parameters" in cell["metadata"].get("tags", ()):
             cell["source"] = translate_parameters("python3", "python", parameters)
         for output in cell.get("outputs", ()):
-            for folder in folders if "traceback" in output else ():
-                output["traceback"] = [
-                    line.replace(folder + os.sep, "") for line in output["traceback"]
-                ]
+            for place, line in enumerate(output.get("traceback", ())):
+                output["traceback"][place] = re.sub(installed, "", line)
     return json.dumps(content, indent=1)
 
 

@@ -10,9 +10,9 @@ from .style import (
     add_keys,
     cluster_titles,
     new_figure,
+    shortened,
     styled,
     symbol_colours,
-    wrapped,
 )
 
 
@@ -35,7 +35,7 @@ def coefficients(fit: Fit, level: float = 0.95) -> Figure:
             axes.text(0.02, row, "no bound", transform=place, va="center", color=MUTED)
         own = own[is_bounded]
         draw_intervals(axes, own["estimate"], own["lower"], own["upper"], 0)
-    against = wrapped([first], 48, 1)[first]
+    against = shortened(first, 48)
     figure.supxlabel(f"Log-odds against {against}, with {100 * level:g}% intervals", size=9)
     return figure
 

@@ -195,10 +195,12 @@ def _hidden_paths(
     """Viterbi's clusters, as 0 or 1, and states: named with their cluster if panels mix them."""
     if model is None or not model.hidden:
         raise ValueError("Hidden paths need a hidden Markov model, such as fit_mhmm(…).model.")
-    names = []
-    for k, size in enumerate(model.n_states):
-        prefix = f"{model.cluster_name(k)}: " if are_mixed and model.n_clusters > 1 else ""
-        names += [prefix + model.state_name(k, state) for state in range(size)]
+    form = "{}: {}" if are_mixed and model.n_clusters > 1 else "{1}"
+    names = [
+        form.format(model.cluster_name(k), state)
+        for k in model.clusters
+        for state in model.states(k)
+    ]
     codes, symbols = pd.factorize(pd.Index(names))
     best = model.viterbi(sessions)
     cluster = model.cluster_labels.get_indexer(best["cluster"])

@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle, FancyArrowPatch, FancyBboxPatch
+from matplotlib.patches import Circle, FancyBboxPatch
 
 from .style import FORMULA, INK, MUTED, new_figure, styled
 
@@ -19,17 +19,17 @@ def plate_diagram(hidden: bool = True) -> Figure:
     axes.set(xlim=(-0.8, 9.3), ylim=(low - 1.2, 2.7), aspect="equal")
     axes.axis("off")
 
-    def write(x: float, y: float, text: str, **style: Any) -> None:
-        axes.text(x, y, text, gid=FORMULA, **({"va": "center", "color": MUTED} | style))
+    def write(x: float, y: float, text: str, color: str = MUTED, **style: Any) -> None:
+        axes.text(x, y, text, gid=FORMULA, va="center", color=color, **style)
 
     def node(name: str, x: float, y: float, face: str = "white", edge: str = INK) -> Circle:
-        write(x, y, f"${name}$", ha="center", size=12, color=INK)
-        return axes.add_patch(Circle((x, y), 0.36, fc=face, ec=edge, lw=1.1))
+        write(x, y, f"${name}$", INK, ha="center", size=12)
+        return axes.add_patch(Circle((x, y), 0.36, fc=face, ec=edge))
 
     def link(*nodes: Circle) -> None:
         for a, b in pairwise(nodes):
-            arrow = FancyArrowPatch(a.center, b.center, patchA=a, patchB=b, color=INK, lw=0.9)
-            axes.add_patch(arrow).set(arrowstyle="-|>", mutation_scale=11)
+            look = {"arrowstyle": "-|>", "patchA": a, "patchB": b, "color": INK}
+            axes.annotate("", b.center, a.center, size=11, arrowprops=look)
 
     def box(left: float, bottom: float, right: float, top: float, line: str = "-") -> None:
         size = (right - left, top - bottom)

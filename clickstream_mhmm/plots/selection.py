@@ -25,6 +25,7 @@ from .style import (
     add_keys,
     new_figure,
     new_panels,
+    shortened,
     styled,
     wrapped,
 )
@@ -52,7 +53,7 @@ def criteria(selection: Selection) -> Figure:
         size = size if "hidden" in choice.family else counted(choice.n_clusters, "chain")
         size += " + Back" * ("Back" in choice.family)
         weight = "bold" if name == selection.criterion else "normal"
-        axes.set_title(f"{name}\n{wrapped([size], 18)[size]}", weight=weight)
+        axes.set_title(f"{name}\n{shortened(size, 18, 2)}", weight=weight)
         axes.locator_params("x", nbins=3, integer=True)
         axes.margins(x=0.1)
         axes.grid(axis="y")

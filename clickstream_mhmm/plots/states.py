@@ -23,12 +23,12 @@ from .style import (
     WIDTH,
     add_keys,
     commonest_colours,
-    even_grid,
     is_among_largest,
     longest_line,
     most_lines,
     new_panels,
     probability,
+    shortened,
     styled,
     wrapped,
 )
@@ -63,20 +63,18 @@ def state_graphs(
     >>> model = cm.MHMM([[0.8, 0.2]], [moves], [shown], symbols=["Sights", "Rooms"])
     >>> cm.plots.state_graphs(model).savefig("states.png")
     """
-    chosen = chosen_clusters(model, clusters)
-    moves = {k: _moves(model, k) for k in chosen}
+    moves = {k: _moves(model, k) for k in chosen_clusters(model, clusters)}
     size = max(map(len, moves.values()))
     loops = model.hidden and size <= _FEW
-    words = {k: [_words(model, k, state, loops) for state in moves[k].index] for k in chosen}
+    words = {k: [_words(model, k, state, loops) for state in moves[k].index] for k in moves}
     # Everything is laid out in inches, so that words and arrows keep their room.
     texts = list(chain(*words.values()))
     radius, beside, boldest = _WITH_LOOPS if loops else _WITHOUT_LOOPS
     step = max(0.9 if size <= _FEW else 0.52, _LINE * most_lines(texts) + 0.1)
     across = min(1.6, 0.6 + 0.13 * size)
     half = across + beside + _LETTER * longest_line(texts)
-    _, columns = even_grid(
-        len(moves), 2 if 4 * half <= (1.7 if len(moves) > 4 else 1.05) * WIDTH else 1
-    )
+    fits_twice = 4 * half <= (1.7 if len(moves) > 4 else 1.05) * WIDTH
+    columns = min(len(moves), 1 + fits_twice)
     spans = [math.ceil(len(table) / 2) * step + 0.4 for table in moves.values()]
     rows = [max(spans[i : i + columns]) for i in range(0, len(spans), columns)]
     figure, panels = new_panels(
@@ -85,17 +83,15 @@ def state_graphs(
     if model.hidden:
         emitted = _large_emissions(model, least)
         colours = commonest_colours(emitted.max())
-        emitted = emitted[list(colours)]
+        emitted = emitted.loc[list(moves), list(colours)]
         names = wrapped(model.symbols)
-        shown = emitted.columns[emitted.loc[chosen].any()]
-        add_keys(figure, {"": [*((names[s], colours[s]) for s in shown), ("others", FAINT)]})
+        key = [(names[page], colours[page]) for page in colours if emitted[page].any()]
+        add_keys(figure, {"": [*key, ("others", FAINT)]})
     else:
         colours = commonest_colours(sum(_click_shares(model, k) for k in model.clusters))
-    for axes, (k, table), span, room in zip(
-        panels, moves.items(), spans, np.repeat(rows, columns), strict=False
-    ):
-        top = span / 2 + 0.08
-        axes.set(xlim=(-half, half), ylim=(top - room, top), aspect="equal")
+    for place, (axes, (k, table)) in enumerate(zip(panels, moves.items(), strict=True)):
+        top = spans[place] / 2 + 0.08
+        axes.set(xlim=(-half, half), ylim=(top - rows[place // columns], top), aspect="equal")
         axes.axis("off")
         centres = _oval(len(table), across, step)
         chances = table.to_numpy()
@@ -107,20 +103,19 @@ def state_graphs(
             if drawn[i, j]
         ]
         draw_links(axes, centres, radius, links, (0.3, 0.15), is_oval=True)
-        for state, (x, y) in enumerate(centres):
+        for state, at in enumerate(centres):
             if model.hidden:
-                _draw_pie(axes, (x, y), radius, emitted.loc[[k]].iloc[state], colours)
-                axes.text(x, y, state, size=9 if loops else 7, weight="bold", **CENTRED)
+                _draw_pie(axes, at, radius, emitted.loc[[k]].iloc[state], colours)
+                axes.annotate(state, at, size=9 if loops else 7, weight="bold", **CENTRED)
             else:
-                draw_node(axes, (x, y), radius, faces[state], probability(chances[state, state]), 7)
-            side = "left" if x >= 0 else "right"
-            axes.text(
-                x + math.copysign(beside, x), y, words[k][state], size=7.5, ha=side, va="center"
-            )
+                draw_node(axes, at, radius, faces[state], probability(chances[state, state]), 7)
+            side, gap = ("left", beside) if at[0] >= 0 else ("right", -beside)
+            axes.text(at[0] + gap, at[1], words[k][state], size=7.5, ha=side, va="center")
         back = "" if model.back is None else f", Back {model.back[k]:.0%}"
         title = f"{model.cluster_name(k)} ({model.cluster_weights[k]:.0%}){back}"
-        axes.set_title(wrapped([title], int(22 * half), 1)[title], loc="center", pad=0)
-        if (left_out := chances[~drawn & ~np.eye(len(table), dtype=bool)].max(initial=0)) >= _TINY:
+        axes.set_title(shortened(title, int(22 * half)), loc="center", pad=0)
+        np.fill_diagonal(drawn, True)
+        if (left_out := chances[~drawn].max(initial=0)) >= _TINY:
             note = f"moves not drawn: {_chance(left_out)} or less"
             axes.text(0, top - 0.1, note, size=7, color=MUTED, **CENTRED)
     return figure
@@ -200,11 +195,9 @@ def _words(model: Mixture, k: int, label: Any, loops: bool) -> str:
 def _oval(n: int, across: float, step: float) -> Array:
     """(n, 2) places, clockwise and evenly spaced in height, so that their words never meet."""
     right, left = (np.linspace(1, -1, 2 * size + 1)[1::2] for size in (n - n // 2, n // 2))
-    heights = np.append(right, -left)
-    sides = np.where(np.arange(n) < len(right), 1, -1) * (n > 1)
-    return np.column_stack(
-        [sides * across * np.sqrt(1 - heights**2), heights * len(right) * step / 2]
-    )
+    heights = np.r_[right, -left]
+    sides = np.repeat([n > 1, -1], [len(right), len(left)])
+    return np.c_[sides * across * np.sqrt(1 - heights**2), heights * len(right) * step / 2]
 
 
 def _draw_pie(axes: Axes, at: Any, radius: float, shares: pd.Series, colours: dict) -> None:

@@ -196,24 +196,25 @@ def ink_on(colour: Any) -> str:
     return INK if lightness(colour) > 0.52 else "white"
 
 
+def shortened(label: Any, width: int, lines: int = 1) -> str:
+    """A label on a few lines. A longer one loses its middle, since paths differ at their ends."""
+    text = " ".join(str(label).split())
+    half = min(len(text), width * lines) // 2
+    while len(parts := textwrap.wrap(text, width)) > lines:
+        text = f"{text[:half]}…{text[-half:]}"
+        half -= 1
+    return "\n".join(parts)
+
+
 def wrapped(labels: Iterable[Label], width: int = 24, lines: int = 2) -> dict[Label, str]:
-    """Each label on a few lines. Longer ones are cut, and numbered if they would look alike."""
-
-    def wrap(label: Label) -> str:
-        text = " ".join(str(label).split())
-        half = min(len(text), width * lines) // 2
-        while len(parts := textwrap.wrap(text, width)) > lines:
-            text = f"{text[:half]}…{text[len(text) - half :]}"  # paths differ at their ends
-            half -= 1
-        return "\n".join(parts)
-
-    texts = {label: wrap(label) for label in labels}
+    """Each label `shortened`, and numbered if it would then look like another."""
+    texts = {label: shortened(label, width, lines) for label in labels}
     twins = Counter(texts.values())
     seen = Counter[str]()
     for label in sorted(texts, key=str):
         if twins[text := texts[label]] > 1:
             seen[text] += 1
-            texts[label] = f"{text} [{seen[text]}]"
+            texts[label] += f" [{seen[text]}]"
     return texts
 
 

@@ -33,38 +33,36 @@ def side_by_side(printed: pd.DataFrame, here: pd.DataFrame) -> pd.DataFrame:
     sides = {"printed": printed, "here": here}
     return pd.concat(
         {f"{name} {side}": table[name] for name in printed for side, table in sides.items()},
-        axis="columns",
+        axis=1,
     )
 
 
-def _by_criterion(values: pd.Series) -> pd.DataFrame:
-    return values.unstack("criterion")[PRINTED_CRITERIA]
+def _beside_by_criterion(*sides: pd.Series) -> pd.DataFrame:
+    return side_by_side(*(side.unstack("criterion")[PRINTED_CRITERIA] for side in sides))
 
 
 def success_table(cells: pd.DataFrame) -> pd.DataFrame:
     """Tables 4.3 and 4.5, from ``monte_carlo_rates``: rate (standard error), the best starred."""
     cells = cells.dropna(subset="printed_success")
 
-    def texts(column: str) -> pd.DataFrame:
+    def texts(column: str) -> pd.Series:
         rate = cells[column]
         brackets = cells[f"{column}_se"].map(" ({:.3f})".format).replace(" (nan)", "")
         best = rate.groupby(level=cells.index.names[:-1]).transform("max")
         star = np.where((rate == best) & (rate > 0), "*", "")
-        return _by_criterion(rate.map("{:.2f}".format) + star + brackets)
+        return rate.map("{:.2f}".format) + star + brackets
 
-    return side_by_side(texts("printed_success"), texts("ten_right_K"))
+    return _beside_by_criterion(texts("printed_success"), texts("ten_right_K"))
 
 
 def misses_table(cells: pd.DataFrame) -> pd.DataFrame:
     """Tables 4.4 and 4.6: for each cell a row of underestimates (U), and one of overestimates."""
     texts = cells.map("{:.2f}".format)
     parts = {
-        letter: side_by_side(
-            _by_criterion(texts[f"printed_{miss}"]), _by_criterion(texts[f"ten_{miss}"])
-        )
+        letter: _beside_by_criterion(texts[f"printed_{miss}"], texts[f"ten_{miss}"])
         for letter, miss in (("U", "under"), ("O", "over"))
     }
-    return pd.concat(parts, axis="columns", names=["miss"]).stack("miss")
+    return pd.concat(parts, axis=1, names=["miss"]).stack("miss")
 
 
 def rules_table(rules: pd.DataFrame) -> pd.DataFrame:
@@ -122,9 +120,8 @@ def with_thesis_names(model: Mixture, sessions: Sequences, truth: Truth) -> Mixt
     A cluster is a profile of the stand-in's ``truth`` if each holds most sessions of the other.
     """
     shared = pd.crosstab(model.predict(sessions), truth.cluster)
-    is_same = (2 * shared).gt(shared.sum(axis=1), axis=0) & (2 * shared).gt(shared.sum())
     names = [model.cluster_name(k) for k in model.clusters]
-    for (k, j), holds in is_same.stack().items():
-        if holds:
+    for (k, j), n in shared.stack().items():
+        if 2 * n > max(shared.loc[k].sum(), shared[j].sum()):
             names[k] = f"Thesis {truth.numbers[j]}: {truth.names[j]}"
     return model.renamed(names)

@@ -47,8 +47,8 @@ def load_site(
         rules = areas or FOLDER / "areas.toml"
         site = log_sessions(files, areas=rules, timeout=timeout, identifiers=True)
     site = replace(site, source=with_size(STAND_IN, scale), paths=[]).with_modelled_covariates()
-    cluster_of = visits.sessions.covariates.groupby("client")["cluster"].first()
-    cluster = site.modelled.covariates["client"].map(cluster_of).astype(np.int64).rename("cluster")
+    cluster_of = visits.sessions.covariates.groupby("client").cluster.first()
+    cluster = site.modelled.covariates.client.map(cluster_of).astype(int).rename("cluster")
     sessions = site.sessions.with_covariates(site.sessions.covariates.drop(columns="client"))
     truth = Truth(true_model(), cluster, tuple(PROFILES["name"]), tuple(PROFILES.index + 1))
     return replace(site, sessions=sessions, truth=truth)
@@ -58,8 +58,8 @@ def cached_log(visits: Visits, cache_dir: Path) -> list[Path]:
     """The files of the raw log of some visits, written unless they are all there and whole."""
     sources = [*Path(__file__).parent.glob("standin*.py"), *FOLDER.glob("*.toml")]
     text = sha256(*sorted(sources)) + np.__version__ + visits.sessions.covariates.to_csv()
-    key = hashlib.sha256(text.encode() + visits.times.tobytes() + visits.sessions.codes.tobytes())
-    folder = cache_dir / f"standin-{visits.scale:g}-{visits.seed}-{key.hexdigest()[:10]}"
+    key = hashlib.sha256(text.encode() + visits.sessions.codes.tobytes()).hexdigest()
+    folder = cache_dir / f"standin-{visits.scale:g}-{visits.seed}-{key[:10]}"
     files = sorted(folder.glob("u_ex*.log.gz"))
     checksums = folder / ".checksums"
     if not (files and checksums.is_file() and checksums.read_text() == sha256(*files)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any
 
 import iptocc
@@ -93,20 +93,20 @@ def plant_visits(scale: float = 1.0, seed: int = 2023) -> Visits:
     rng = np.random.default_rng(seed)
     lengths = _lengths(scale, rng)
     table = pd.DataFrame({"cluster": rng.choice(len(PROFILES), len(lengths), p=PROFILES["share"])})
-    codes = np.empty(lengths.sum(), np.int32)
+    codes = np.empty(lengths.sum(), int)
     for cluster, profile in enumerate(PROFILES.index):
-        members = table["cluster"] == cluster
+        members = table.cluster == cluster
         paths = true_model([profile]).sample(lengths[members], rng.integers(2**32))
         codes[np.repeat(members, lengths)] = paths.codes
         for name, levels in _LEVELS.items():
             mix = _distribution(profile, levels, name)
             table.loc[members, name] = rng.choice(levels, members.sum(), p=mix)
-    starts = _starts(table["month"], rng)
+    starts = _starts(table.month, rng)
     table["client"] = _clients(table, starts, rng)
     offsets = np.append(0, lengths.cumsum())
     sessions = Sequences(codes, offsets, AREAS, covariates=table)[starts.argsort()]
     # Stays run up to the timeout itself, and are never so short as to look like a robot's.
-    elapsed = np.clip(rng.lognormal(3.6, 1.1, len(codes)), 4, 600).astype(np.int64).cumsum()
+    elapsed = rng.lognormal(3.6, 1.1, len(codes)).clip(4, 600).astype(int).cumsum()
     shift = np.sort(starts) - elapsed[sessions.offsets[:-1]]
     sessions = sessions.with_covariates(sessions.covariates.reset_index(drop=True))
     return Visits(sessions, elapsed + shift[sessions.session_of_click], scale, seed)
@@ -123,7 +123,7 @@ def _lengths(scale: float, rng: np.random.Generator) -> NDArray[np.int64]:
     clicks = np.arange(shortest, longest + 1)
     odds = brentq(lambda ratio: np.average(clicks, weights=ratio**clicks) - mean, 0.1, 1) ** clicks
     parts = [
-        np.ones(round(n_single * scale), np.int64),
+        np.ones(round(n_single * scale), int),
         rng.choice(clicks, round(n_modelled * scale), p=odds / odds.sum()),
         longest + rng.geometric(1 / (long_mean - longest), round(n_long * scale)),
     ]
@@ -132,9 +132,9 @@ def _lengths(scale: float, rng: np.random.Generator) -> NDArray[np.int64]:
 
 def _starts(months: pd.Series, rng: np.random.Generator) -> NDArray[np.int64]:
     """A different second for each session, within its month."""
-    bounds = _MONTH_STARTS.as_unit("s").astype("int64")
-    starts = np.empty(len(months), np.int64)
-    for month, first, end in zip(_LEVELS["month"], bounds, bounds[1:], strict=False):
+    bounds = _MONTH_STARTS.as_unit("s").asi8
+    starts = np.empty(len(months), int)
+    for month, (first, end) in zip(_LEVELS["month"], pairwise(bounds), strict=True):
         members = months == month
         starts[members] = first + rng.choice(end - first, members.sum(), replace=False)
     return starts
@@ -144,7 +144,7 @@ def _clients(
     table: pd.DataFrame, starts: NDArray[np.int64], rng: np.random.Generator
 ) -> np.ndarray:
     """An address in each session's region. Some visitors come back, a day or more later."""
-    clients = _addresses(table["region"], rng.spawn(1)[0])
+    clients = _addresses(table.region, rng.spawn(1)[0])
     for alike in table.groupby(["cluster", "region", "device"]).indices.values():
         first, second = alike[: len(alike) // 2 * 2].reshape(2, -1)
         returns = rng.random(len(first)) < _RETURNING

@@ -38,6 +38,12 @@ def test_profiles_equal_counts_by_hand():
     assert "<c>" not in words and "(0%)" not in words
 
 
+def test_a_whole_number_stays_whole_beside_a_covariate_of_fractions():
+    sessions = SESSIONS.with_covariates({"floor": [1, 1, 1, 3], "zoom": [0.5, 0.5, 0.5, 1.5]})
+    words = describe_profiles(MODEL, sessions, ["floor", "zoom"])[1].lines["Who they are"]
+    assert "with floor 3 (" in words and "with zoom 1.5 (" in words
+
+
 def test_a_few_sessions_are_not_described_by_their_noise():
     profile = describe_profiles(MODEL, SESSIONS.with_weights(np.ones(4)), ["device"])[1]
     assert "no large and clear difference from the others" in profile._repr_markdown_()

@@ -73,8 +73,9 @@ def area_name(symbol: object) -> str:
 def tally(labels: Sized, codes: NDArray[Any], owner: NDArray[Any], n: int) -> sparse.csr_array:
     """(labels, n) how often each of ``n`` sessions has each label. ``MISSING`` counts for none."""
     seen = codes != MISSING
-    ones = np.ones(seen.sum(), np.float32)
-    return sparse.csr_array((ones, (codes[seen], owner[seen])), (len(labels), n))
+    return sparse.csr_array(
+        (np.ones(seen.sum(), np.float32), (codes[seen], owner[seen])), (len(labels), n)
+    )
 
 
 # Habits; which of them each event shows, and whose it is; and how many chances each session had.
@@ -175,13 +176,13 @@ class Habits:
         self.sizes = np.ones(len(sessions)) @ weights
         self.scale = survey_scale(sessions.weights)
         self.habits: list[Habit] = []
-        totals = []
+        self.by_kind = []  # (4, habits, groups): sessions with each, all sessions, uses, chances
         for habits, codes, owner, chances in islice(_all_habits(sessions, channels), n_kinds):
             counts = tally(habits, codes, owner, len(sessions))
             self.habits += habits
             having, uses = (sparse.csr_array(m @ weights).toarray() for m in (counts > 0, counts))
-            totals.append(np.broadcast_arrays(having, self.sizes, uses, chances @ weights))
-        self.totals = np.hstack(totals)  # (4, habits, groups)
+            self.by_kind.append(np.broadcast_arrays(having, self.sizes, uses, chances @ weights))
+        self.totals = np.hstack(self.by_kind)
 
     def apart(self, group: int, among: Sequence[int] | None = None) -> list[Contrast]:
         """A group's clear differences from the others, the widest first, with one on each topic."""
@@ -194,14 +195,13 @@ class Habits:
         errors = np.minimum(errors, rate_errors) / np.sqrt(self.scale)
         seeks = (share > rest) & (rate > _LEAST_RATIO * their_rate)
         avoids = (2 * share < rest) & (_LEAST_RATIO * rate < their_rate)
-        avoids &= [bool(habit.opposite) for habit in self.habits]
         clear = (seeks | avoids) & (effect >= _SMALL_EFFECT) & (errors >= _STANDARD_ERRORS)
         found = []
         covered = set[str]()
         # A plain habit comes earlier, and wins unless a later one is wider by five points or so.
         for i in sorted(np.flatnonzero(clear), key=np.rint(-20 * abs(share - rest)).item):
             habit = self.habits[i]
-            if not habit.topics <= covered:
+            if (seeks[i] or habit.opposite) and not habit.topics <= covered:
                 covered |= habit.topics
                 found.append(Contrast(habit, share[i], rest[i], errors[i]))
         return found

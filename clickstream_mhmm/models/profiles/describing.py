@@ -149,35 +149,37 @@ def profiles_of(
     """Descriptions from a known posterior. ``assigned`` sessions count for one cluster only."""
     placed = sessions.weights_in(np.eye(model.n_clusters)[posterior.argmax(axis=1)])
     weights = placed if assigned else sessions.weights_in(posterior)
-    areas = _click_shares(sessions, weights)
-    entries = shares_at(sessions, sessions.offsets[:-1], weights)
-    exits = shares_at(sessions, sessions.offsets[1:] - 1, weights)
     paths = common_paths(sessions, weights * (sessions.lengths > 1)[:, None])
-    channels = {name: _click_shares(sessions.channel(name), weights) for name in model.channels}
     traits = visitor_traits(sessions, weights, covariates)
     habits = Habits(sessions, weights, model.channels)
+    labels = [sessions.channels[name].symbols for name in model.channels]
+    labels = [sessions.symbols, *labels, sessions.symbols, sessions.symbols]  # of the first kinds
     profiles = []
     for k, weight in enumerate(weights.T):
+        areas, *channels, entries, exits = (
+            _shares(pd.Series(uses[:, k], own)).sort_values(ascending=False, kind="stable")
+            for (_, _, uses, _), own in zip(habits.by_kind, labels, strict=False)
+        )
         name, contrasts = _named(habits.apart(k))
         if model.n_clusters == 1 or not weight.any():
             name = "one population" if weight.any() else "empty"
         profiles.append(
             Profile(
                 cluster=k,
-                name=name or f"most often {area_name(areas[k].idxmax())}",
+                name=name or f"most often {area_name(areas.idxmax())}",
                 contrasts=contrasts,
                 share=weight.sum() / habits.sizes.sum(),
                 mean_clicks=_mean(sessions.lengths, weight),
                 single=_mean(sessions.lengths == 1, weight),
                 certainty=_mean(posterior[:, k], placed[:, k]),
-                areas=areas[k],
-                entries=entries[k],
-                exits=exits[k],
+                areas=areas,
+                entries=entries,
+                exits=exits,
                 paths=paths[k],
                 traits=traits[k] if traits else None,
                 back=None if model.back is None else model.back[k],
                 stays=stay_quartiles(sessions.stays, weight[sessions.session_of_click]),
-                channels={n: mix[k] for n, mix in channels.items()},
+                channels=dict(zip(model.channels, channels, strict=True)),
             )
         )
     names = model.names.clusters or _distinct_names(profiles, habits)
@@ -217,37 +219,19 @@ def _distinct_names(profiles: list[Profile], habits: Habits) -> list[str]:
     return names
 
 
-def _click_shares(sessions: Sequences, weights: Array) -> list[pd.Series]:
-    return _shares(sessions.symbols, sessions.codes, sessions.session_of_click, weights)
-
-
-def shares_at(sessions: Sequences, clicks: NDArray[Any], weights: Array) -> list[pd.Series]:
-    """The areas' shares of one click from each session, in each group of (n, groups) weights."""
-    return _shares(sessions.symbols, sessions.codes[clicks], np.arange(len(clicks)), weights)
-
-
 def stay_quartiles(stays: Array | None, weights: Array) -> pd.Series | None:
     """The weighted quartiles of the clicks' seconds on a page, or ``None`` if none is known."""
     return quantiles(stays, weights, [0.25, 0.5, 0.75])
 
 
-def _level_shares(sessions: Sequences, name: str, weights: Array) -> list[pd.Series]:
+def _level_shares(sessions: Sequences, name: str, weights: Array) -> pd.DataFrame:
     """Each group's mix of a covariate's levels, or of its quartiles if it has many numbers."""
-    codes, levels = pd.factorize(sessions.levels(name), sort=True)
-    return _shares(levels, codes, np.arange(len(codes)), weights)
+    totals = pd.DataFrame(weights).groupby(sessions.levels(name).array, observed=True).sum()
+    return _shares(totals.set_axis(totals.index.astype(object)))  # or 3 beside 0.5 becomes 3.0
 
 
-def _shares(
-    labels: Any, codes: NDArray[Any], owner: NDArray[Any], weights: Array
-) -> list[pd.Series]:
-    """The labels' shares, the largest first, in each group of (sessions, groups) weights."""
-    totals = pd.DataFrame(
-        tally(labels, codes, owner, len(weights)) @ weights, pd.Index(labels, object)
-    )
-    return [
-        one.sort_values(ascending=False, kind="stable")
-        for _, one in (totals / totals.sum()).fillna(0).items()
-    ]
+def _shares(totals: Any) -> Any:
+    return (totals / totals.sum()).fillna(0)
 
 
 def _mean(values: NDArray[Any], weights: NDArray[np.float64]) -> float:
@@ -269,14 +253,14 @@ def common_paths(sessions: Sequences, weights: Array, from_end: bool = False) ->
         areas = [names[code] for code in route if code != MISSING]
         return " → ".join(areas[::-1] if from_end else areas) + " only" * (len(areas) == 1)
 
-    tops = (one[one >= 0.005].nlargest(3) for _, one in (totals / totals.sum()).items())
+    tops = (one[one >= 0.005].nlargest(3) for _, one in _shares(totals).items())
     return [top.set_axis(list(map(words, top.index))) for top in tops]
 
 
 def visitor_traits(sessions: Sequences, weights: Array, names: Iterable[str]) -> list[pd.DataFrame]:
     """For each of several groups, the covariate levels that it has clearly more of."""
     with_all = np.c_[weights, weights.sum(axis=1)]
-    mixes = {name: pd.concat(_level_shares(sessions, name, with_all), axis=1) for name in names}
+    mixes = {name: _level_shares(sessions, name, with_all) for name in names}
     if not mixes or weights.shape[1] == 1:
         return []
     mix = pd.concat(mixes, names=["covariate", "level"])
@@ -342,12 +326,12 @@ def level_name(level: Any) -> str:
 def _rounded_end(end: Any) -> str:
     if isinstance(end, pd.Timestamp):
         return str(end.date())
-    return f"{end:,.0f}" if abs(end) >= 1000 else f"{end:z.4g}"
+    return format(end, ",.0f" if abs(end) >= 1000 else "z.4g")
 
 
 def top_shares(shares: pd.Series, unit: str = "", name: Callable[[Any], str] = area_name) -> str:
     """The largest share and up to two more that are notable, with a ``unit`` after the first."""
-    top = shares.nlargest(max(1, min(3, (shares >= _NOTABLE).sum())))
+    top = shares.nlargest(np.clip(sum(shares >= _NOTABLE), 1, 3))
     return in_words(
         f"{name(label)} ({percent(share)}{'' if i else unit})"
         for i, (label, share) in enumerate(top.items())

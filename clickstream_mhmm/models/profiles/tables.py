@@ -55,12 +55,6 @@ def evenly_spaced(weights: Array, n: int) -> NDArray[np.int64]:
     return np.searchsorted(totals, (np.arange(n) + 0.5) / n * totals[-1])
 
 
-def label_sums(sessions: Sequences, amounts: Array) -> pd.Series:
-    """The sum, on each of the sessions' symbols, of something that each click has."""
-    sums = np.bincount(sessions.codes + 1, amounts, len(sessions.symbols) + 1)
-    return pd.Series(sums[1:], sessions.symbols)
-
-
 def time_in_states(
     model: Mixture, sessions: Sequences, *, hidden: bool = False, channel: str | None = None
 ) -> pd.DataFrame:
@@ -89,13 +83,13 @@ def time_in_states(
     shown = model.recoded(sessions) if channel is None else sessions.channel(channel)
     tables = {}
     for cluster, weight in zip(model.cluster_labels, weights.T, strict=True):
-        table = pd.DataFrame()
-        for name, amount in amounts.items():
-            table[name] = (
-                shown.weight_of_click * amount @ states[cluster]
-                if hidden
-                else label_sums(shown, weight[shown.session_of_click] * amount)
-            ) / weight.sum()
+        sums = {
+            name: shown.weight_of_click * amount @ states[cluster]
+            if hidden
+            else shown.symbol_counts(weight[shown.session_of_click] * amount)
+            for name, amount in amounts.items()
+        }
+        table = pd.DataFrame(sums) / weight.sum()
         table.insert(1, "share", table.clicks / table.clicks.sum())
         tables[cluster] = table
     return pd.concat(tables, names=["cluster", channel or "state"])

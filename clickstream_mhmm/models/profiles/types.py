@@ -13,6 +13,7 @@ The ``logits`` have a row for each type: that of δ, then any slope, then the K 
 """
 
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -153,9 +154,9 @@ def visitor_types(
     sessions.covariate("visitor")  # refuses sessions without it
     evidence = Evidence(fit.model, sessions)
     n_clusters = fit.model.n_clusters
-    tried = range(1, check_whole("max_types", max_types) + 1)
+    tried: Any = range(1, check_whole("max_types", max_types) + 1)
     if n_types is not None:
-        tried = range(check_whole("n_types", n_types), n_types + 1)
+        tried = [check_whole("n_types", n_types)]
         if n_types > 1 and min(evidence.n_sessions.max(), n_clusters) == 1:
             raise ValueError("Several types need several clusters, and visitors who come back.")
     rng = np.random.default_rng(random_state)
@@ -164,7 +165,7 @@ def visitor_types(
     table = pd.DataFrame(columns=["log_likelihood", "df", "BIC"]).rename_axis("types")
     for size in tried:
         starts = rng.normal(size=(_N_STARTS, size, 1 + n_clusters))
-        _, start = max(map(sample.maximum, starts), key=lambda found: found[0])
+        _, start = max(map(sample.maximum, starts), key=itemgetter(0))
         gain, logits = evidence.maximum(start)
         df = size * n_clusters - 1
         table.loc[size] = gain, df, price * df - 2 * gain
