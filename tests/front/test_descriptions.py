@@ -2,15 +2,17 @@ import re
 from itertools import pairwise, product
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from clickstream_mhmm import Sequences, fit_mmm, load_sessions
+from clickstream_mhmm import Sequences, fit_mmm, load_sessions, plots
 from clickstream_mhmm.models import MHMM
 from clickstream_mhmm.models.profiles.contrasts import area_name
 from clickstream_mhmm.models.profiles.describing import (
     describe_profiles,
     profiles_of,
     visitor_findings,
+    visitor_mix,
 )
 from clickstream_mhmm.notebook import Analysis
 
@@ -42,6 +44,31 @@ def test_a_whole_number_stays_whole_beside_a_covariate_of_fractions():
     sessions = SESSIONS.with_covariates({"floor": [1, 1, 1, 3], "zoom": [0.5, 0.5, 0.5, 1.5]})
     words = describe_profiles(MODEL, sessions, ["floor", "zoom"])[1].lines["Who they are"]
     assert "with floor 3 (" in words and "with zoom 1.5 (" in words
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        [True, False],
+        [7, 8],
+        [0.5, np.nan],
+        ["x", 3],
+        [None, None],
+        pd.array([1, None], "Int64"),
+        pd.to_datetime(["2024-03-01", "2024-04-01"], utc=True),
+    ],
+)
+def test_a_covariate_of_any_type_is_described_and_drawn(pair):
+    sessions = SESSIONS.with_covariates(
+        {"x": pd.Series(pair).array[[0, 0, 0, 1]], "y": [1, 2, 3, 4]}
+    )
+    traits = describe_profiles(MODEL, sessions, ["x", "y"])[0].traits
+    told = traits.share[traits.index.get_level_values("covariate") == "x"].tolist()
+    assert told == ([1] if pd.notna(pair[1]) else [])  # a lone level says nothing
+    assert visitor_mix(sessions, ["y"]) == {"y": "4 (40%), 1 (30%) and 2 (20%)"}
+    n_levels = len(set(map(str, pair)))
+    assert len(plots.covariate_mix(MODEL, sessions, "x").axes[0].containers[0]) == n_levels
+    assert len(plots.index_plot(sessions, by="x").axes) == n_levels
 
 
 def test_a_few_sessions_are_not_described_by_their_noise():

@@ -226,8 +226,8 @@ def stay_quartiles(stays: Array | None, weights: Array) -> pd.Series | None:
 
 def _level_shares(sessions: Sequences, name: str, weights: Array) -> pd.DataFrame:
     """Each group's mix of a covariate's levels, or of its quartiles if it has many numbers."""
-    totals = pd.DataFrame(weights).groupby(sessions.levels(name).array, observed=True).sum()
-    return _shares(totals.set_axis(totals.index.astype(object)))  # or 3 beside 0.5 becomes 3.0
+    levels = pd.Categorical(sessions.levels(name))
+    return _shares(pd.DataFrame(weights).groupby(levels, observed=True).sum())
 
 
 def _shares(totals: Any) -> Any:
@@ -317,10 +317,10 @@ def _trait(name: str, level: Any) -> str:
 
 
 def level_name(level: Any) -> str:
-    """A quartile by its two ends, and any other level as it is."""
+    """A quartile by its two ends, a whole number without decimals, and any other level as it is."""
     if isinstance(level, pd.Interval):
         return " to ".join(map(_rounded_end, (level.left, level.right)))
-    return str(level)
+    return str(level).removesuffix(".0") if isinstance(level, float) else str(level)
 
 
 def _rounded_end(end: Any) -> str:
