@@ -14,7 +14,7 @@ import polars as pl
 from polars import col
 
 from .privacy import MANY_VISITORS, OTHER, nameable
-from .series import per_value
+from .series import mapped
 
 HOME = "Home"
 MAX_AREAS = 11
@@ -92,7 +92,7 @@ def _by_segment(paths: pl.DataFrame, views: pl.DataFrame) -> pl.DataFrame:
     )
     paths = paths.filter(col.name.is_in(list(nameable(named["name"], named["visitor"]))))
     tail = col.rest.str.head(1).replace("/", "/*")
-    return paths.with_columns(pattern=per_value(paths["head"], _literal) + tail)
+    return paths.with_columns(pattern=mapped(paths["head"], _literal, str) + tail)
 
 
 def _next_segment(paths: pl.DataFrame) -> pl.DataFrame:

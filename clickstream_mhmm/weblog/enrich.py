@@ -8,10 +8,10 @@ import iptocc
 import polars as pl
 
 from ..support.bundled import bundled_toml
-from .series import per_distinct
+from .series import mapped
 
 UNKNOWN = "Unknown"
-_MOBILE = re.compile("Mobi|Android|iPhone|iPad|iPod|Windows Phone|BlackBerry|Opera Mini|Symbian")
+_MOBILE = "Mobi|Android|iPhone|iPad|iPod|Windows Phone|BlackBerry|Opera Mini|Symbian"
 
 
 @cache
@@ -30,26 +30,20 @@ def _agent_parser() -> Any:
     return ua_parser.Parser(Resolver((browsers, systems, [])))
 
 
-def describe_agents(agents: pl.Series) -> pl.DataFrame:
-    """``device`` (PC, or mobile with tablets), ``browser`` and ``system`` of each agent."""
-
-    def describe(agent: str) -> tuple[str, str, str]:
-        found = _agent_parser().parse_user_agent(agent), _agent_parser().parse_os(agent)
-        browser, system = (part.family if part else UNKNOWN for part in found)
-        is_mobile = _MOBILE.search(f"{agent} {system}") or system == "iOS"
-        return "mobile" if is_mobile else "PC" if found[1] else UNKNOWN, browser, system
-
-    schema = dict.fromkeys(["device", "browser", "system"], pl.String)
-    found = per_distinct(
-        agents, lambda texts: pl.DataFrame(map(describe, texts), schema, orient="row")
-    )
-    return found.fill_null(UNKNOWN)
+def _describe(agent: str) -> tuple[str, str, str]:
+    found = _agent_parser().parse_user_agent(agent), _agent_parser().parse_os(agent)
+    browser, system = (getattr(part, "family", UNKNOWN) for part in found)
+    if re.search(_MOBILE, f"{agent} {system}") or system == "iOS":
+        return "mobile", browser, system
+    return UNKNOWN if system == UNKNOWN else "PC", browser, system
 
 
-def locate(clients: pl.Series) -> pl.DataFrame:
-    """``region`` and ``country`` that each address is registered in today."""
-    country = per_distinct(
-        clients, lambda texts: pl.Series(iptocc.country_code(texts.to_list()), dtype=pl.String)
-    )
-    region = country.replace_strict(regions(), default=None, return_dtype=pl.String)
-    return pl.DataFrame({"region": region, "country": country}).fill_null(UNKNOWN)
+def describe_visitors(views: pl.DataFrame) -> pl.DataFrame:
+    """The ``device`` (PC, or mobile with tablets), ``browser`` and ``system`` of each agent, and
+    the ``region`` and ``country`` that each address is registered in today.
+    """
+    kind = pl.Struct(dict.fromkeys(["device", "browser", "system"], pl.String))
+    agents = mapped(views["user_agent"], _describe, kind).struct.unnest()
+    country = mapped(views["client"], iptocc.country_code, str)
+    region = country.replace_strict(regions(), default=UNKNOWN)
+    return agents.with_columns(region=region, country=country).fill_null(UNKNOWN)

@@ -21,7 +21,6 @@ from .funnels import funnel_table
 from .loaded import Loaded
 from .logs.blocks import is_log
 from .page_urls import page_areas, without_private_urls
-from .privacy import pooling_notes
 from .recipe import CLICKS, DEFAULT_TIMEOUT, Recipe
 from .series import as_symbols, changes
 from .sessions import ATTRIBUTES, assemble, coded, timing
@@ -48,8 +47,8 @@ def table_sessions(source: Source, given: Recipe, to_share: bool) -> Loaded:
     """
     table, recipe = _read(source, given)
     whole = copy(table)
-    for one in filters_of(recipe):
-        table.drop(one.removes(table[one.column]), one.step)
+    for step, removes in filters_of(recipe).items():
+        table.drop(removes(table.__getitem__), step)
     if not recipe.format:
         recipe = infer_table(table, recipe)
     roles = resolved(table, recipe)
@@ -68,7 +67,6 @@ def table_sessions(source: Source, given: Recipe, to_share: bool) -> Loaded:
     rules = recipe.areas or ("path" if table.is_saved or not to_share else None)
     if to_share:
         symbols, area_map = page_areas(clicks["page"], rules, visitors, is_private)
-        table.notes += pooling_notes(symbols, rules)
     else:
         symbols, area_map = map_areas(clicks["page"], rules)
     is_first = clicks.select(changes("session")).to_series()

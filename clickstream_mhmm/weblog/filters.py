@@ -1,7 +1,9 @@
 """The user's own filters, on any column of a log or a table."""
 
+from collections import defaultdict
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 import polars as pl
@@ -15,16 +17,8 @@ from .series import per_distinct, per_value, wildcard
 _IDENTIFYING = ("client", "forwarded_for", "person", "session")
 
 
-class Filter(NamedTuple):
-    """Conditions on one column. ``step`` is their line in the funnel, and shows no pattern."""
-
-    step: str
-    keeps: bool
-    column: str
-    conditions: Names
-
-    def removes(self, values: pl.Series) -> pl.Series:
-        return _matches(values, *self.conditions) != self.keeps
+# It gives a column by its name.
+ValuesOf: TypeAlias = Callable[[str], pl.Series]
 
 
 def _matches(values: pl.Series, *conditions: str) -> pl.Series:
@@ -37,38 +31,40 @@ def _matches(values: pl.Series, *conditions: str) -> pl.Series:
     return matches.fill_null("" in patterns)
 
 
-def filters_of(recipe: Recipe) -> list[Filter]:
-    """A recipe's filters in order. The values to keep in one column are alternatives."""
-    for option in ("keep", "drop"):
-        for condition in getattr(recipe, option):
-            if condition.endswith(NOT_SAVED):
-                column = column_of(condition)
-                raise Refusal(
-                    f"The recipe filters rows by {column}. The values may name people, so they "
-                    "were not saved. Give them all again, as ",
-                    Option(option, f"{column}=…"),
-                    ", or delete that entry.",
-                    kind="filter not saved",
-                )
-    kept: dict[str, list[str]] = {}
+def _removes(conditions: list[str], keeps: bool, values_of: ValuesOf) -> pl.Series:
+    return _matches(values_of(column_of(conditions[0])), *conditions) != keeps
+
+
+def filters_of(recipe: Recipe) -> dict[str, Callable[[ValuesOf], pl.Series]]:
+    """Each filter's line in the funnel, which shows no pattern, and its test of the rows to remove.
+
+    The values to keep in one column are alternatives.
+    """
+    for condition in recipe.keep + recipe.drop:
+        if condition.endswith(NOT_SAVED):
+            raise Refusal(
+                f"The recipe filters rows by {column_of(condition)}. The values may name people, "
+                "so they were not saved. Give them all again, as ",
+                Option("keep" if condition in recipe.keep else "drop", f"{column_of(condition)}=…"),
+                ", or delete that entry.",
+                kind="filter not saved",
+            )
+    kept = defaultdict(list)
     for condition in recipe.keep:
-        kept.setdefault(plain_name(column_of(condition)), []).append(condition)
-    filters = []
-    for conditions in kept.values():
-        column = column_of(conditions[0])
-        filters.append(Filter(f"keep: another {column}", True, column, tuple(conditions)))
+        kept[plain_name(column_of(condition))].append(condition)
+    filters: dict[str, Any] = {
+        f"keep: another {column_of(some[0])}": partial(_removes, some, True)
+        for some in kept.values()
+    }
     for number, condition in enumerate(recipe.drop, 1):
-        column = column_of(condition)
-        filters.append(Filter(f"drop {number}: by {column}", False, column, (condition,)))
+        filters[f"drop {number}: by {column_of(condition)}"] = partial(_removes, [condition], False)
     return filters
 
 
-def private_conditions(
-    recipe: Recipe, values_of: Callable[[str], pl.Series], visitors: pl.Series
-) -> Names:
+def private_conditions(recipe: Recipe, values_of: ValuesOf, visitors: pl.Series) -> Names:
     """The conditions that may not be saved, with all others on the same columns.
 
-    ``values_of`` gives a column by its name, and ``visitors`` has an entry for each of its rows.
+    ``visitors`` has an entry for each row.
     """
     conditions = recipe.keep + recipe.drop
     ids = recipe.session + recipe.user + recipe.address
@@ -76,7 +72,7 @@ def private_conditions(
     for condition in conditions:
         column, _, pattern = condition.partition("=")
         values = values_of(column)
-        identifies = values.name in ids or any(candidates(r, [column]) for r in _IDENTIFYING)
+        identifies = values.name in ids or any(candidates(role, [column]) for role in _IDENTIFYING)
         is_shared = visitors.filter(_matches(values, condition)).n_unique() >= MANY_VISITORS
         if pattern.strip("*") and (identifies or not is_shared):
             private.add(column)

@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 
 from ..sequences import Sequences
 from ..support.finding import find_files
-from ..support.notes import Option, Refusal
 from .cautions import cleaning_notes, outsize_agent, outsize_visitor
 from .cleaning.lines import screen
 from .cleaning.proxies import hidden_visitors
@@ -25,6 +24,7 @@ from .loaded import usable_covariates
 from .logs.blocks import is_log
 from .logs.reading import LogReader
 from .logs.request_tables import holds_requests, is_request_table
+from .privacy import pooling_notes
 from .recipe import CLICKS, LOGS, SESSIONS, TABLES, Recipe, options_for, taking
 from .sessions import build_sessions
 from .tables.table import frame_table
@@ -66,7 +66,7 @@ def load_sessions(
     given = _recipe(recipe, options)
     if _holds_requests(source, given):
         return log_sessions(source, recipe=given, progress=progress)
-    _refuse_options(given, LOGS)
+    given.refuse_for(LOGS)
     loaded = table_sessions(source, given, to_share=True)
     return _finished(loaded, source, "USER_COLUMN=ID")
 
@@ -94,7 +94,7 @@ def log_sessions(
     """
     source = _reusable(source)
     given = _recipe(recipe, options)
-    _refuse_options(given, TABLES)
+    given.refuse_for(TABLES)
     reader = LogReader(source, given, progress)
     cleaned = clean(
         lambda one: reader.map(partial(screen, recipe=one, decode=reader.decode)), given
@@ -105,8 +105,8 @@ def log_sessions(
     if views.is_empty():
         removed = ", ".join(f"{step}: {n:,}" for step, n in funnel["removed"].items() if n)
         raise ValueError(f"{_describe(source)} holds no page view by a person ({removed}).")
-    sessions, area_map, of_areas = build_sessions(views, given, to_share=True)
-    notes = reader.notes + cleaning_notes(cleaned) + of_areas
+    sessions, area_map = build_sessions(views, given, to_share=True)
+    notes = reader.notes + cleaning_notes(cleaned)
     known_by = given.visitor
     condition = {"login": "user=NAME", "cookie": "cookie=*ID*"}.get(known_by[:6])
     if not condition:
@@ -177,18 +177,13 @@ def _recipe(recipe: RecipeOrFile, options: dict[str, Any]) -> Recipe:
     return (recipe or Recipe()).with_options(**options)
 
 
-def _refuse_options(recipe: Recipe, scope: str) -> None:
-    for name in recipe.given_for(scope):
-        raise Refusal("The option ", Option(name), f" is for {scope}, and this is not read as one.")
-
-
 def _finished(loaded: Loaded, source: Any, condition: str) -> Loaded:
     """With what logs and tables both get. ``condition`` would drop one visitor."""
     sessions = loaded.sessions
     names = loaded.covariates or [name for name in SITE_COVARIATES if name in sessions.covariates]
     covariates, notes = usable_covariates(sessions, names)
-    if loaded.area_map and loaded.recipe.areas:
-        notes += loaded.area_map.notes
+    has_rules = loaded.area_map and loaded.recipe.areas
+    notes += loaded.area_map.notes if has_rules else pooling_notes(sessions)  # type: ignore[union-attr]
     return replace(
         loaded,
         source=_describe(source),

@@ -3,6 +3,7 @@
 import polars as pl
 from polars import col
 
+from ..sequences import Sequences
 from ..support.notes import Note, Option
 
 MANY_VISITORS = 5
@@ -33,16 +34,14 @@ def nameable(values: pl.Series, visitors: pl.Series) -> pl.Series:
 def pooled(paths: pl.Series, visitors: pl.Series) -> pl.Series:
     """The paths as text, with ``OTHER`` in place of those that an output may not show."""
     is_hidden = ~paths.is_in(nameable(paths, visitors).implode())
-    return paths.cast(pl.String).set(is_hidden.fill_null(False), OTHER)
+    return paths.cast(str).set(is_hidden.fill_null(False), OTHER)
 
 
-def pooling_notes(symbols: pl.Series, areas: object) -> list[str]:
-    """A note if many clicks have no area of their own, and no rules are to blame."""
-    share = (symbols.cast(pl.String) == OTHER).sum() / len(symbols)
-    if isinstance(areas, dict) or share < _MUCH:
-        return []
+def pooling_notes(sessions: Sequences) -> list[str]:
+    """A note if many clicks have no area of their own."""
+    share = sessions.symbol_counts().get(OTHER, 0) / (sessions.n_observed or 1)
     fact = (
         f"{share:.0%} of the clicks count as {OTHER}: their paths are rare, or shared by fewer "
         "than five visitors. To give them areas, write rules for "
     )
-    return [Note(fact, Option("areas"), ".")]
+    return [Note(fact, Option("areas"), ".")] if share >= _MUCH else []

@@ -9,12 +9,13 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
-from functools import wraps
+from functools import cache, wraps
 from inspect import Parameter, Signature, signature
 from numbers import Real
 from pathlib import Path
 from textwrap import wrap
 from typing import Any, NamedTuple, TypeVar, cast
+from zoneinfo import available_timezones
 
 import tomlkit
 from tomlkit import comment
@@ -152,6 +153,13 @@ class Recipe:
         """The entries that concern only ``LOGS``, or only ``TABLES``, and are not at default."""
         return [name for name in self._given if ENTRIES[name].metadata["scope"] == scope]
 
+    def refuse_for(self, scope: str) -> None:
+        """Stop if any such entry is given."""
+        for name in self.given_for(scope):
+            raise Refusal(
+                "The option ", Option(name), f" is for {scope}, and this is not read as one."
+            )
+
     @property
     def _given(self) -> list[str]:
         return [name for name, entry in ENTRIES.items() if getattr(self, name) != entry.default]
@@ -235,6 +243,7 @@ class Recipe:
 
 ENTRIES = {entry.name: entry for entry in fields(Recipe) if entry.metadata}
 _SAVED = [name for name in ENTRIES if name != "identifiers"]
+_zones = cache(available_timezones)
 _SINGLE = ("order", "page", "event_id", "sequence", "weight")
 # For each entry of few values, a regular expression for them.
 _CHOICES = {
@@ -250,6 +259,8 @@ _CHOICES = {
 def _is_valid(entry: Field, value: Any) -> bool:
     if entry.name in ("timeout", "max_duration"):
         return isinstance(value, Real) and float(value) >= 0
+    if entry.name == "timezone":
+        return value in _zones()
     if entry.name in _SINGLE:
         return len(value) == 1
     is_plain = entry.type in (str, str | None, bool, bool | None)

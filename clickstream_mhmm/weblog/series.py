@@ -1,18 +1,19 @@
 """Small tools for columns, which several stages share."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
 from polars import col
 
 Result = TypeVar("Result", pl.Series, pl.DataFrame)
 
+PAUSE = col.time.diff()
+
 
 def changes(*columns: str) -> pl.Expr:
     """Whether a row differs from the one before it in any of these columns."""
-    differs = (col(name).ne_missing(col(name).shift()) for name in columns)
-    return pl.any_horizontal(differs)
+    return pl.any_horizontal(col(columns).ne_missing(col(columns).shift()))
 
 
 def per_distinct(values: pl.Series, function: Callable[[pl.Series], Result]) -> Result:
@@ -24,10 +25,19 @@ def per_distinct(values: pl.Series, function: Callable[[pl.Series], Result]) -> 
     return function(distinct.cast(pl.String))[rows["index"]]
 
 
-def per_value(values: pl.Series, function: Callable[[str], str], holding: str = "") -> pl.Series:
+def per_value(values: pl.Series, function: Callable[[str], str | None], holding: str) -> pl.Series:
     """Apply a Python function once to each distinct value that holds some text."""
     distinct = values.filter(values.str.contains(holding, literal=True)).unique()
     return values.replace(distinct, list(map(function, distinct))) if len(distinct) else values
+
+
+def mapped(values: pl.Series, function: Callable[[str], Any], dtype: Any) -> pl.Series:
+    """A Python function of each value, which is called once for each distinct one."""
+    return per_distinct(values, lambda texts: pl.Series(map(function, texts), dtype=dtype))
+
+
+def seconds(duration: pl.Expr) -> pl.Expr:
+    return duration.dt.total_microseconds() / 1e6
 
 
 def wildcard(pattern: str, anything: str = ".*") -> str:
@@ -38,7 +48,7 @@ def wildcard(pattern: str, anything: str = ".*") -> str:
 def in_another_file(rows: pl.DataFrame, files: pl.Series) -> pl.Series:
     """Whether each row stood in an earlier one of the ``files`` too."""
     keys = pl.DataFrame({"row": rows.hash_rows(), "file": files})
-    return keys.select(col.file != pl.first("file").over("row")).to_series()
+    return keys.select(col.file != col.file.first().over("row")).to_series()
 
 
 def as_symbols(labels: pl.Series) -> pl.Series:

@@ -11,11 +11,10 @@ from polars import col
 from ..sequences import MISSING, Channel, Sequences
 from ..support.notes import Option, Refusal
 from .areas import AreaMap, map_areas
-from .enrich import describe_agents, locate
-from .privacy import pooled, pooling_notes
+from .enrich import describe_visitors
+from .privacy import pooled
 from .recipe import Recipe
-from .series import changes
-from .times import check_timezone
+from .series import PAUSE, changes, seconds
 from .visitors import comparable_page, referring_views, with_visitors
 
 # Spelled out because the calendar module follows the machine's locale.
@@ -30,22 +29,22 @@ ATTRIBUTES = (
 
 def _session_starts(views: pl.DataFrame, rules: Recipe) -> pl.Series:
     """Whether each view starts a session. The views are sorted by ``visitor``, then by time."""
-    starts = changes("visitor") | (col.time.diff().dt.total_microseconds() > rules.timeout * 1e6)
+    starts = changes("visitor") | (seconds(PAUSE) > rules.timeout)
     if rules.links is not None:
         page = comparable_page(col.path)
-        move = pl.concat_str(page.shift(), page, separator="\n")
-        starts |= (page != page.shift()) & ~move.is_in(_moves(rules.links).implode())
-    found = views.select(starts.fill_null(True)).to_series()
+        is_link = pl.struct(a=page.shift(), b=page).is_in(_moves(rules.links).implode())
+        starts |= (page != page.shift()) & ~is_link
+    found = views.select(starts).to_series()
     if rules.max_duration is None and not rules.by_referrer:
         return found
     # These two rules depend on where the session began, so they cannot be vectorised.
     is_start = found.to_list()
-    first = 0
     times = views["time"].dt.epoch("us").to_list()
-    sources: Any = range(len(views))
-    if rules.by_referrer:
-        sources = referring_views(views).cast(pl.Int64).fill_null(-1).to_list()
+    sources: Any = (
+        referring_views(views).cast(int).fill_null(-1) if rules.by_referrer else range(len(views))
+    )
     longest = np.inf if rules.max_duration is None else rules.max_duration * 1e6
+    first = 0
     for row, source in enumerate(sources):
         if is_start[row] or source < first or times[row] - times[first] > longest:
             is_start[row] = True
@@ -56,14 +55,15 @@ def _session_starts(views: pl.DataFrame, rules: Recipe) -> pl.Series:
 def _moves(pairs: list[Any]) -> pl.Series:
     if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
         raise Refusal(Option("links"), " must be a networkx graph or (from, to) pairs of paths.")
-    table = pl.DataFrame(pairs, {"from": pl.String, "to": pl.String}, orient="row")
-    return table.select(pl.concat_str(comparable_page(pl.all()), separator="\n")).to_series()
+    return (
+        pl.DataFrame(pairs, ["a", "b"], orient="row").select(comparable_page(pl.all())).to_struct()
+    )
 
 
 def build_sessions(
     views: pl.DataFrame, rules: Recipe, to_share: bool = False
-) -> tuple[Sequences, AreaMap | None, list[str]]:
-    """Sessions from compact views, the mapping that gave their symbols, and notes on it.
+) -> tuple[Sequences, AreaMap | None]:
+    """Sessions from compact views, and the mapping that gave their symbols.
 
     Sessions ``to_share`` show only paths that enough visitors share.
     """
@@ -74,49 +74,45 @@ def build_sessions(
     if to_share and rules.areas == "path" and not rules.identifiers:
         paths = pooled(paths, views["visitor"])
     symbols, area_map = map_areas(paths, rules.areas, views)
-    notes = pooling_notes(symbols, rules.areas)
     views = views.with_columns(symbol=symbols, session=_session_starts(views, rules).cum_sum())
-    views = views.sort(pl.first("arrival").over("session"), maintain_order=True)
-    firsts = views.filter(changes("session"))
-    table = pl.concat(
-        [
-            firsts.select("visitor"),
-            timing(views, rules.timezone),
-            views.group_by("session", maintain_order=True)
-            .agg(clicks=pl.len().cast(pl.Int64), pages=col.path.n_unique().cast(pl.Int64))
-            .drop("session"),
-            describe_agents(firsts["user_agent"]),
-            locate(firsts["client"]),
-        ],
-        how="horizontal",
+    views = views.sort(col.arrival.first().over("session"), maintain_order=True)
+    firsts = views.group_by("session", maintain_order=True).agg(
+        col("visitor", "client", "user_agent", "identity").first(),
+        clicks=pl.len(),
+        pages=col.path.n_unique(),
+    )
+    table = firsts.select(
+        "visitor",
+        *timing(views, rules.timezone),
+        col("clicks", "pages").cast(int),
+        *describe_visitors(firsts),
     )
     if rules.identifiers:
-        known = ["client", "identity"] if firsts["identity"].count() else ["client"]
-        table = table.with_columns(firsts.select(known).cast(pl.String))
-    return assemble(views, coded(views["symbol"]), table), area_map, notes
+        table = table.with_columns(
+            one.cast(str) for one in firsts["client", "identity"] if one.count()
+        )
+    return assemble(views, coded(views["symbol"]), table), area_map
 
 
-def timing(views: pl.DataFrame, timezone: str = "UTC") -> pl.DataFrame:
+def timing(views: pl.DataFrame, timezone: str) -> pl.DataFrame:
     """Start, duration in seconds, weekday and month of each session, in the order of the views."""
-    check_timezone(timezone)
-    is_first = changes("session")
-    spans = views.select(
-        start=col.time.filter(is_first), end=col.time.filter(is_first.shift(-1, fill_value=True))
+    spans = views.group_by("session", maintain_order=True).agg(
+        start=col.time.first(), duration=seconds(col.time.last() - col.time.first())
     )
-    duration = (col.end - col.start).dt.total_microseconds() / 1e6
     if views["time"].dtype == pl.Duration:  # since some start, which has no date
-        return spans.select(duration=duration)
-    start = col.start.dt.convert_time_zone(timezone)
-
-    def named(number: pl.Expr, names: str) -> pl.Expr:
-        return (number - 1).cast(pl.UInt32).cat.to(pl.Enum(names.split()))
-
-    return spans.select(
+        return spans.select("duration")
+    start = spans["start"].dt.convert_time_zone(timezone)
+    spans = spans.select(
         start,
-        *([] if _are_dates(views["time"]) else [duration.alias("duration")]),
-        weekday=named(start.dt.weekday(), _WEEKDAYS),
-        month=named(start.dt.month(), _MONTHS),
+        "duration",
+        weekday=_named(start.dt.weekday(), _WEEKDAYS),
+        month=_named(start.dt.month(), _MONTHS),
     )
+    return spans.drop("duration") if _are_dates(views["time"]) else spans
+
+
+def _named(numbers: pl.Series, names: str) -> pl.Series:
+    return pl.Series(names.split(), dtype=pl.Enum(names.split())).gather(numbers - 1)
 
 
 def assemble(
@@ -157,6 +153,6 @@ def _stays(clicks: pl.DataFrame) -> np.ndarray | None:
         return clicks["stay"].to_numpy() if "stay" in clicks else None
     if _are_dates(clicks["time"]):
         return None
-    seconds = (col.time.shift(-1) - col.time).dt.total_microseconds() / 1e6
-    is_seen = (col.session == col.session.shift(-1)) & (seconds >= 0)
-    return clicks.select(pl.when(is_seen).then(seconds)).to_series().to_numpy()
+    stay = seconds(PAUSE.shift(-1))
+    is_seen = pl.when(col.session == col.session.shift(-1), stay >= 0)
+    return clicks.select(is_seen.then(stay)).to_series().to_numpy()

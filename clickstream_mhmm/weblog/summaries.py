@@ -20,6 +20,13 @@ def session_table(sessions: Sequences) -> pd.DataFrame:
 
     After the covariates come ``clicks``, any ``weight``, ``sequence``, a ``sequence: NAME`` for
     each channel, and any ``stays``. A covariate of such a name gets " (covariate)" added.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists([["Home", "Info"], ["Home"]])
+    >>> cm.session_table(sessions).to_dict("list")
+    {'clicks': [2, 1], 'sequence': ['Home > Info', 'Home']}
     """
     starts = range(0, len(sessions) or 1, _BLOCK)
     paths = pl.concat(_paths(sessions[start : start + _BLOCK]) for start in starts)
@@ -61,7 +68,15 @@ def _texts(channel: Channel) -> pl.Series:
 
 
 def path_matrix(sessions: Sequences, max_clicks: int | None = None) -> pd.DataFrame:
-    """One row per session and one column per click, as in Table 2.3 of the thesis."""
+    """One row per session and one column per click, as in Table 2.3 of the thesis.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists([["Home", "Info"], ["Home"]])
+    >>> cm.path_matrix(sessions).to_dict("list")
+    {'click 1': ['Home', 'Home'], 'click 2': ['Info', nan]}
+    """
     width = min(int(sessions.lengths.max(initial=0)), max_clicks or len(sessions.codes))
     if len(sessions) * width > MAX_CELLS:
         raise ValueError(

@@ -60,17 +60,6 @@ def read_times(text: pl.Series, time_format: str) -> pl.Series:
     return times.fill_null(left.select(parse_time(column, time_format)).to_series())
 
 
-def check_timezone(timezone: str) -> None:
-    try:
-        pl.Series([0], dtype=pl.Datetime).dt.convert_time_zone(timezone)
-    except pl.exceptions.PolarsError:
-        raise Refusal(
-            f"Unknown timezone {timezone!r}. Give a name, as in ",
-            Option("timezone", "Europe/Rome"),
-            ".",
-        ) from None
-
-
 def is_local(time_format: str) -> bool:
     return "%" in time_format and not re.search("%[#:]*[zZs]|Z$", time_format)
 

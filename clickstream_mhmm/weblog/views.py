@@ -47,6 +47,17 @@ def page_views(log: Log | pd.DataFrame, **options: Any) -> pd.DataFrame:
     Takes what ``read_logs`` returns, or a table of requests. The options are entries of a
     ``Recipe``. The index is the row in ``log.requests``. What the cleaning guessed is in
     ``attrs["notes"]``.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> import pandas as pd
+    >>> requests = pd.DataFrame({"path": ["/", "/logo.png", "/gone"], "status": [200, 200, 404]})
+    >>> log = cm.read_logs(requests.assign(time="2024-03-05 09:00:00", client="192.0.2.1"))
+    >>> cm.page_views(log)["path"].tolist()
+    ['/']
+    >>> cm.page_views(log, skip="errors")["path"].tolist()
+    ['/', '/gone']
     """
     log = _as_log(log)
     cleaned = _cleaned(log, options)
@@ -61,13 +72,33 @@ def page_views(log: Log | pd.DataFrame, **options: Any) -> pd.DataFrame:
 
 @taking(*_CLEANING)
 def drop_reasons(log: Log | pd.DataFrame, **options: Any) -> pd.Series:
-    """Why each row of ``log.requests`` is no page view; missing for those that are."""
+    """Why each row of ``log.requests`` is no page view; missing for those that are.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> import pandas as pd
+    >>> requests = pd.DataFrame({"path": ["/", "/logo.png", "/gone"], "status": [200, 200, 404]})
+    >>> log = cm.read_logs(requests.assign(time="2024-03-05 09:00:00", client="192.0.2.1"))
+    >>> cm.weblog.drop_reasons(log).dropna().to_dict()
+    {1: 'asset or download', 2: 'error'}
+    """
     return step_names(_cleaned(log, options).reasons)
 
 
 @taking(*_CLEANING)
 def funnel(log: Log | pd.DataFrame, **options: Any) -> pd.DataFrame:
-    """The lines that each step removes and leaves, from all those read to the page views."""
+    """The lines that each step removes and leaves, from all those read to the page views.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> import pandas as pd
+    >>> requests = pd.DataFrame({"path": ["/", "/logo.png", "/gone"], "status": [200, 200, 404]})
+    >>> log = cm.read_logs(requests.assign(time="2024-03-05 09:00:00", client="192.0.2.1"))
+    >>> cm.funnel(log).loc[["lines read", "asset or download", "error"], "left"].tolist()
+    [3, 2, 1]
+    """
     log = _as_log(log)
     return log_funnel(log.n_skipped, len(log.rejected), _cleaned(log, options).reasons)
 
@@ -91,13 +122,36 @@ def sessionize(
     links : a networkx graph or (from, to) pairs of paths; a move along no link starts a session.
     timezone : in which start, weekday and month are given.
     identifiers : also keep each session's ``client`` address, and its login or cookie.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> import pandas as pd
+    >>> times = pd.to_datetime([0, 60, 900], unit="s", origin="2024-03-05 09:00")
+    >>> views = pd.DataFrame({"time": times, "path": ["/", "/rooms/1", "/"], "client": "192.0.2.1"})
+    >>> cm.sessionize(views).to_lists()
+    [['Home', 'rooms'], ['Home']]
+    >>> cm.sessionize(views, timeout=None, areas={"Booking": "/rooms/*"}).to_lists()
+    [['Other', 'Booking', 'Other']]
     """
     recipe = Recipe().with_options(timeout=timeout, **options)
     return build_sessions(compact(_as_frame(views), recipe.visitor), recipe)[0]
 
 
 def identify_visitors(views: pd.DataFrame, visitor: str = "agent") -> pd.Series:
-    """The visitor of each page view, numbered from 0 in order of arrival."""
+    """The visitor of each page view, numbered from 0 in order of arrival.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> import pandas as pd
+    >>> views = pd.DataFrame({"user_agent": ["Firefox", "Safari", "Firefox"], "path": "/"})
+    >>> views = views.assign(time="2024-03-05 09:00:00", client="192.0.2.1")
+    >>> cm.weblog.identify_visitors(views).tolist()
+    [0, 1, 0]
+    >>> cm.weblog.identify_visitors(views, "address").tolist()
+    [0, 0, 0]
+    """
     rows = compact(_as_frame(views), Recipe(visitor=visitor).visitor).with_row_index("row")
     numbers = with_visitors(rows, visitor).sort("row")["visitor"]
     return pd.Series(numbers.to_numpy(), views.index, name="visitor")

@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -9,10 +10,13 @@ from polars import col
 
 from ..support.notes import Option, Refusal
 from .logs.records import ORIGIN
-from .series import per_distinct
+from .series import PAUSE, changes, per_distinct
 
 VISIT_PAUSE = timedelta(minutes=30)
+STARTS_VISIT = changes("visitor") | (PAUSE > VISIT_PAUSE)
 IS_ANONYMOUS = pl.all_horizontal(col("client", "user", "cookie").is_null())
+
+Text = TypeVar("Text", pl.Expr, pl.Series)
 
 
 def compact(views: pl.DataFrame, visitor: str) -> pl.DataFrame:
@@ -27,8 +31,8 @@ def compact(views: pl.DataFrame, visitor: str) -> pl.DataFrame:
         name = re.sub(r"[^\w-]", r"[\g<0>]", visitor.partition(":")[2])
         identity = col.cookie.str.extract(rf"(?:^|; *){name}=([^;]+)" if name else "(.+)")
     return views.select(
-        col("time", "path", "query", "host", "user_agent", "user", "method", "file_number"),
-        col("logs_referrer", "^(reason|origin|has_port|filter .*)$"),
+        *("time", "path", "query", "host", "user_agent", "user", "method", "file_number"),
+        *("logs_referrer", "^(reason|origin|has_port|filter .*)$"),
         referrer=col.referrer.str.splitn("?", 2).struct[0],
         identity=identity,
         client=pl.coalesce("client", "user", "cookie"),
@@ -48,35 +52,32 @@ def with_visitors(views: pl.DataFrame, visitor: str) -> pl.DataFrame:
             root = further
         views = views.with_columns(visitor=root)
     elif visitor not in ("agent", "address"):
-        identity = col.identity
-        time = col.time
         if not views["identity"].count():
             remedy = Option("visitor", "agent")
             raise Refusal(f"No page view has a {visitor}. Check the log, or use ", remedy, ".")
         # The first request of a visit comes before the cookie is set, or the visitor logs in.
-        identified_at = pl.when(identity.is_not_null()).then(time).backward_fill()
-        soon = pl.when(identified_at - time <= VISIT_PAUSE).then(identity.backward_fill())
+        identified_at = pl.when(col.identity.is_not_null()).then("time").backward_fill()
+        soon = pl.when(identified_at - col.time <= VISIT_PAUSE).then(col.identity.backward_fill())
         views = views.with_columns(identity=soon.over("visitor"))
-        key = [identity, pl.when(identity.is_null()).then("visitor")]
+        key = ["identity", pl.when(col.identity.is_null()).then("visitor")]
         views = views.with_columns(visitor=col.arrival.first().over(key))
     return views.with_columns(visitor=col.visitor.rank("dense").cast(pl.Int64) - 1)
 
 
-def without_parameters(path: pl.Expr) -> pl.Expr:
+def without_parameters(path: Text) -> Text:
     """A path without ``;jsessionid=…`` or ASP.NET's ``/(S(…))``, which hold session cookies."""
     return path.str.replace(r";[\w.-]+=.*|#.*|/\((?:[A-Z]\([\w-]*\))+\)", "")
 
 
-def comparable_page(text: pl.Expr) -> pl.Expr:
+def comparable_page(text: Text) -> Text:
     """A path or URL in the form in which pages are compared."""
     path = text.cast(pl.String).str.replace(ORIGIN, "/").str.replace(r"\?.*", "")
     return without_parameters(path).str.to_lowercase()
 
 
 def _page_and_site(urls: pl.Series) -> pl.DataFrame:
-    site = pl.first().str.extract(r"://(?:www\.)?([^/?#:]*)")
-    found = urls.to_frame().select(page=comparable_page(pl.first()), site=site)
-    return found.select(pl.when(pl.all().is_not_null()).then(pl.all().hash()))
+    site = urls.str.extract(r"://(?:www\.)?([^/?#:]*)").cast(pl.Categorical)
+    return pl.DataFrame({"referring_page": comparable_page(urls).hash(), "site": site})
 
 
 def traced(views: pl.DataFrame) -> pl.DataFrame:
@@ -86,14 +87,11 @@ def traced(views: pl.DataFrame) -> pl.DataFrame:
     row of the visitor's latest earlier view of the referrer, if there is one. A view ``is_arrival``
     if its referrer is on another site.
     """
-    referrers = per_distinct(views["referrer"], _page_and_site)
     rows = views.select(
         "visitor",
-        row=pl.int_range(pl.len(), dtype=pl.UInt32),
-        page=per_distinct(views["path"], _page_and_site)["page"],
-        referring_page=referrers["page"],
-        site=referrers["site"],
-    )
+        *per_distinct(views["referrer"], _page_and_site),
+        page=per_distinct(views["path"], _page_and_site)["referring_page"],
+    ).with_row_index("row")
     found = rows.join_asof(
         rows.select("visitor", "row", referring_page="page", source="row"),
         on="row",

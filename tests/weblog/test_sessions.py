@@ -134,7 +134,7 @@ def test_attributes_of_a_session():
         ({"visitor": "ip"}, "visitor= cannot be"),
         ({"visitor": "login"}, "No page view has a login"),
         ({"by_referrer": True}, "No page view has a referrer"),
-        ({"timezone": "Mars"}, "Unknown timezone"),
+        ({"timezone": "Mars"}, "timezone= cannot be .Mars"),
         ({"links": ["/a"]}, "pairs of paths"),
     ],
 )

@@ -34,45 +34,37 @@ RULES: dict[str, tuple[Callable[[pl.DataFrame], pl.DataFrame], str]] = {
 def judge(
     views: pl.DataFrame, rule: str, recipe: Recipe, n_would_be: int
 ) -> tuple[pl.Series, Recipe]:
-    """Which views a rule removes, and the recipe with its findings.
+    """The ``held`` numbers of the views that a rule removes, and the recipe with its findings.
 
     A recipe that is not complete first gets the rule's entry: the shapes or agents of the guilty.
     Only what is listed there goes. What is guilty and not listed is a suspect.
     """
     test, column = RULES[rule]
-    rows = views.select("visitor", name=column, suspect=False)
+    rows = views.select("held", "visitor", name=column, suspect=False)
     rows = rows.with_columns(test(views).fill_null(False))
-    name = col.name
-    guilty = col.guilty
-    doubtful = rows.filter(guilty | col.suspect)
-    is_shared = name.is_in(shared_values(doubtful["name"], doubtful["visitor"]).implode())
+    doubtful = rows.filter(col.guilty | col.suspect)
+    is_shared = col.name.is_in(shared_values(*doubtful["name", "visitor"]).implode())
     if not recipe.format:
-        names = [name for name, _ in _counted(doubtful.filter(guilty, is_shared)["name"])]
+        names = [name for name, _ in _counted(doubtful.filter("guilty", is_shared))]
         names += [] if rule in BY_SHAPE else [OTHERS]
         recipe = replace(recipe, removed={**recipe.removed, rule: tuple(names)})
     if rule in recipe.skip:
-        return pl.repeat(False, len(views), eager=True), recipe
-    listed = recipe.removed.get(rule, ())
-    is_listed = name.is_in(listed)
-    rows = rows.with_columns(
-        name=pl.when(is_listed | is_shared).then(name).otherwise(pl.lit(OTHERS)),
-        liable=pl.when(is_listed).then(pl.coalesce("^liable$", guilty)).otherwise(guilty),
-    )
-    goes = rows.select(is_listed & col.liable).to_series()
-    suspects = rows.filter(guilty | col.suspect, ~is_listed, name != OTHERS)
-    found = [
-        Finding(rule, what, n, n / n_would_be, "")
-        for what, n in _counted(rows["name"].filter(goes))
-    ]
-    for what, n in _counted(suspects["name"]):
+        return rows["held"].clear(), recipe
+    is_listed = col.name.is_in(recipe.removed.get(rule, ()))
+    shown = pl.when(is_listed | is_shared).then("name").otherwise(pl.lit(OTHERS))
+    # A listed name makes its views liable. Under OTHERS, only the guilty go.
+    liable = pl.when(is_listed).then(pl.coalesce("^liable$", "guilty")).otherwise("guilty")
+    gone = rows.with_columns(shown, liable=liable).filter(is_listed, "liable")
+    found = [Finding(rule, what, n, n / n_would_be, "") for what, n in _counted(gone)]
+    for what, n in _counted(doubtful.filter(is_shared, ~is_listed)):
         if n >= _SUSPECT_SHARE * n_would_be:
             found.append(Finding(rule, what, n, n / n_would_be, _remedy(rule, what)))
-    return goes, replace(recipe, findings=(*recipe.findings, *found))
+    return gone["held"], replace(recipe, findings=(*recipe.findings, *found))
 
 
-def _counted(names: pl.Series) -> list[tuple[str, int]]:
+def _counted(rows: pl.DataFrame) -> list[tuple[str, int]]:
     """Each name with its count, the commonest first."""
-    return sorted(names.value_counts().rows(), key=lambda row: (-row[1], row[0]))
+    return rows.group_by("name").len().sort("len", "name", descending=[True, False]).rows()
 
 
 def _remedy(rule: str, name: str) -> str:

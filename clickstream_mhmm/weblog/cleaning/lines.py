@@ -1,17 +1,17 @@
 """The first step of the cleaning, a block at a time: what one line shows by itself."""
 
 import re
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import polars as pl
 from polars import col
 
-from ..logs.addresses import WITH_PORT, origins
+from ..logs.addresses import WITH_PORT, bare_address, origin
 from ..logs.records import carried, field_of, or_null
 from ..recipe import Recipe
 from ..rules import NO_PATH, NO_VISITOR, SWITCHES
-from ..series import wildcard
+from ..series import mapped, wildcard
 from ..visitors import IS_ANONYMOUS, compact, without_parameters
 
 
@@ -63,37 +63,40 @@ def named_pages(recipe: Recipe) -> list[str]:
     return [*recipe.pages, *goals, *(path for path in paths if re.fullmatch(r"\*?/[^*?]*", path))]
 
 
-def is_among(patterns: list[str]) -> pl.Expr:
-    """Whether the ``path`` matches a pattern, in which only a leading * crosses a slash."""
-    if not patterns:
-        return pl.lit(False)
-    choices = (wildcard(pattern, "[^/]*") for pattern in patterns)
-    regex = "|".join(f"^{choice}$".removeprefix("^[^/]*") for choice in choices)
-    return col.path.cast(pl.String).str.contains(f"(?i){regex}")
+def is_among(paths: Any, patterns: list[str]) -> Any:
+    """Whether each path matches a pattern, in which only a leading * crosses a slash."""
+    choices = (f"^{wildcard(one, '[^/]*')}$".removeprefix("^[^/]*") for one in patterns)
+    return paths.str.contains("(?i)" + "|".join(["^$", *choices]))
 
 
-def _is_file(recipe: Recipe, rule: str, extensions: str) -> pl.Expr:
+def _is_file(recipe: Recipe, extensions: str) -> pl.Expr:
     """Whether a request is for such a file, unless the server or the recipe calls it a page."""
-    is_named = is_among([page for page in named_pages(recipe) if re.search(FILE, page)])
-    is_page = is_named | _IS_HTML.fill_null(False) | (rule in recipe.skip)
-    return (col.path.str.contains(_ending_in(extensions)) & ~is_page).fill_null(False)
+    is_file = col.path.str.contains(_ending_in(extensions)) & _IS_HTML.ne_missing(True)
+    named = [page for page in named_pages(recipe) if re.search(FILE, page)]
+    return is_file & ~is_among(col.path, named) if named else is_file
+
+
+def first_failed(tests: Mapping[str, pl.Expr | pl.Series], recipe: Recipe) -> pl.Expr:
+    """The first rule that is not skipped and whose test holds, or null."""
+    return pl.coalesce(
+        pl.when(test & (rule not in recipe.skip)).then(pl.lit(rule, REASON))
+        for rule, test in tests.items()
+    )
 
 
 def _tests(recipe: Recipe) -> dict[str, pl.Expr]:
     """The test of each rule that a line other than an asset's can fail, in the order of trying."""
-    status = col.status
-    purpose = col.purpose.str.contains("prefetch|preview")
-    tests = {
+    return {
         "robots-txt": col.path.str.contains(r"(?i)^/robots\.txt$"),
         NO_PATH: col.path.is_null(),
-        "downloads": _is_file(recipe, "downloads", _DOWNLOADS),
-        "errors": ~status.is_between(200, 399),
-        "redirects": status.is_between(300, 399) & (status != 304),
-        "ranges": status.is_between(204, 206),
+        "downloads": _is_file(recipe, _DOWNLOADS),
+        "errors": ~col.status.is_between(200, 399),
+        "redirects": col.status.is_between(300, 399) & (col.status != 304),
+        "ranges": col.status.is_between(204, 206),
         "methods": ~col.method.str.to_uppercase().is_in(["GET", "POST"]),
         "dotfiles": col.path.str.contains(r"^/+\.\w"),
         "frameworks": col.path.str.contains(_FRAMEWORKS),
-        "prefetch": purpose,
+        "prefetch": col.purpose.str.contains("prefetch|preview"),
         "rsc": col.query.str.contains("(?:^|&)_rsc="),
         "headers": pl.any_horizontal(
             col.request_source.str.contains("^[a-z]") & (col.request_source != "eyeball"),
@@ -101,7 +104,6 @@ def _tests(recipe: Recipe) -> dict[str, pl.Expr]:
             col.response_type.str.contains("/") & ~_IS_HTML & ~col.path.str.contains(FILE),
         ),
     }
-    return {rule: test for rule, test in tests.items() if rule not in recipe.skip}
 
 
 def screen(
@@ -111,46 +113,38 @@ def screen(
 ) -> Screened:
     """Give each request the reason of the first test that it fails. Only those held are decoded."""
     # Most lines are for assets, and need no further test.
-    is_asset = requests.select(_is_file(recipe, "assets", _ASSETS)).to_series()
-    tests = (pl.when(test).then(pl.lit(rule, REASON)) for rule, test in _tests(recipe).items())
-    others = requests.lazy().filter(~is_asset).select(pl.coalesce(tests)).collect().to_series()
-    reasons = pl.repeat("assets", len(requests), dtype=REASON, eager=True).alias("reason")
-    reasons.scatter((~is_asset).arg_true(), others)
-    files = requests["path"].filter(reasons.is_in(["assets", "downloads"])).value_counts(name="len")
+    is_asset = _is_file(recipe, _ASSETS) & ("assets" not in recipe.skip)
+    requests = requests.with_columns(is_asset=is_asset.fill_null(False))
+    others = requests.lazy().remove("is_asset").select(first_failed(_tests(recipe), recipe))
+    reasons = pl.repeat("assets", len(requests), dtype=REASON, eager=True)
+    reasons.scatter((~requests["is_asset"]).arg_true(), others.collect().to_series())
     # Where a log states prefetches, the assets of a page also show that it was opened.
-    states_purpose = bool(requests["purpose"].count() or requests["destination"].count())
-    shown_page = pl.when(or_null(col.purpose).is_null(), states_purpose).then("referrer")
-    sender = pl.struct("client", "user_agent", "forwarded_for", shown_page).hash()
-    is_shown = requests.select(is_asset & col.path.str.contains(_FOR_SHOWING)).to_series()
-    is_sample = requests.select(pl.when(is_shown).then(sender).is_last_distinct()).to_series()
-    is_held = reasons.is_in(_HELD).fill_null(True) | (is_shown & is_sample)
-    held = requests.with_columns(
-        reasons, referrer=pl.when(is_asset).then(shown_page).otherwise("referrer")
-    )
-    held = held.filter(is_held)
-    held = _in_one_spelling(decode(held))
+    states_purpose = col.purpose.count() + col.destination.count() > 0
+    tells_of_page = ~col.is_asset | (or_null(col.purpose).is_null() & states_purpose)
+    requests = requests.with_columns(pl.when(tells_of_page).then("referrer"), reason=reasons)
+    sender = pl.struct("client", "user_agent", "forwarded_for", "referrer").hash()
+    is_shown = col.is_asset & col.path.str.contains(_FOR_SHOWING)
+    is_sample = pl.when(is_shown).then(sender).is_last_distinct() & is_shown
+    lines = requests.select("reason", is_held=col.reason.is_in(_HELD).fill_null(True) | is_sample)
+    held = _in_one_spelling(decode(requests.filter(lines["is_held"])))
     # Compacting drops or shortens some fields, and a filter must see them whole.
-    fields = {carried(column): field_of(column) for column in recipe.filtered}
-    held = held.with_columns(**{name: field for name, field in fields.items() if field})
-    return Screened(
-        compact(held, recipe.visitor),
-        pl.DataFrame({"reason": reasons, "is_held": is_held}),
-        files.cast({"path": pl.Categorical}),
-    )
+    fields = {carried(name): field for name in recipe.filtered if (field := field_of(name))}
+    files = requests["path"].filter(reasons.is_in(["assets", "downloads"])).value_counts()
+    held = compact(held.with_columns(**fields), recipe.visitor)
+    return Screened(held, lines, files.cast({"path": pl.Categorical}))
 
 
 def _in_one_spelling(held: pl.DataFrame) -> pl.DataFrame:
     """Decoded requests with each page and host in one spelling, and their forwarded address."""
     path = without_parameters(col.path)
-    log_format = col.format
     return held.with_columns(
-        path=pl.when(log_format == "iis")
+        path=pl.when(col.format == "iis")
         .then(path.str.to_lowercase())
-        .when(log_format == "cloudfront")
+        .when(col.format == "cloudfront")
         .then(path.str.replace_all("%25", "%", literal=True))
         .otherwise(path),
         host=col.host.str.to_lowercase().str.replace(r"\.?:\d+$", ""),
-        origin=origins(held["forwarded_for"]),
+        origin=mapped(bare_address(held["forwarded_for"]), origin, str),
         has_port=col.forwarded_for.str.contains(WITH_PORT),
         reason=pl.coalesce("reason", pl.when(IS_ANONYMOUS).then(pl.lit(NO_VISITOR, REASON))),
     )

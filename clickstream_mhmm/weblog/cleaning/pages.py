@@ -11,8 +11,8 @@ import polars as pl
 from polars import col
 
 from ..privacy import MANY_VISITORS
-from ..series import changes, per_distinct
-from ..visitors import comparable_page
+from ..series import PAUSE, changes, per_distinct, seconds
+from ..visitors import STARTS_VISIT, comparable_page
 from .lines import FILE
 
 AT_ONCE = timedelta(seconds=3)
@@ -31,13 +31,16 @@ def shapes(paths: pl.Series) -> pl.Series:
     """Each path with # for its numbers and hashes, and * for the name of a file."""
 
     def shape(texts: pl.Series) -> pl.Series:
-        page = comparable_page(pl.first()).str.replace_all(r"[0-9a-f-]{8,}\d[0-9a-f]*|\d+", "#")
-        as_file = comparable_page(pl.first()).str.replace(r"[^/]*(\.\w+)$", "*${1}")
-        is_file = pl.first().str.contains(FILE)
-        found = pl.when(is_file).then(as_file).otherwise(page).cast(pl.Categorical)
-        return texts.to_frame().select(shape=found).to_series()
+        page = comparable_page(texts)
+        as_file = page.str.replace(r"[^/]*(\.\w+)$", "*${1}")
+        as_page = page.str.replace_all(r"[0-9a-f-]{8,}\d[0-9a-f]*|\d+", "#")
+        return as_file.zip_with(texts.str.contains(FILE), as_page).cast(pl.Categorical)
 
-    return per_distinct(paths, shape)
+    return per_distinct(paths, shape).alias("shape")
+
+
+def is_one_of(views: pl.DataFrame) -> pl.Expr:
+    return col.row.is_in(views["row"].implode())
 
 
 def _is_source_of(clicks: pl.Expr) -> pl.Expr:
@@ -50,7 +53,7 @@ def _share(rows: pl.Expr) -> pl.Expr:
     return pl.when("logs_referrer").then(rows).mean().over("shape").fill_null(0)
 
 
-def were_opened(held: pl.DataFrame) -> pl.Series:
+def was_opened() -> pl.Expr:
     """Whether each request would be a view if the log calls it a prefetch.
 
     It is one if its visitor goes on from it. A site whose prefetches are mostly used makes them
@@ -58,10 +61,8 @@ def were_opened(held: pl.DataFrame) -> pl.Series:
     """
     is_used = _is_source_of(col.source.is_not_null())
     prefetches_on_click = is_used.filter(col.reason == "prefetch").mean() > 0.5
-    is_last = changes("visitor").shift(-1, fill_value=True) | (
-        col.time.diff(-1) < -timedelta(minutes=30)
-    )
-    return held.select(is_used | (prefetches_on_click.fill_null(False) & is_last)).to_series()
+    is_last = STARTS_VISIT.shift(-1, fill_value=True)
+    return is_used | (prefetches_on_click.fill_null(False) & is_last)
 
 
 def with_traces(views: pl.DataFrame) -> pl.DataFrame:
@@ -75,8 +76,7 @@ def with_traces(views: pl.DataFrame) -> pl.DataFrame:
     """
     # Times given to the minute cannot show what came at once.
     has_seconds = col.time.dt.second().max() > 0
-    at_once = ~changes("visitor") & (col.time.diff() <= AT_ONCE) & has_seconds
-    views = views.with_columns(at_once=at_once.fill_null(False))
+    views = views.with_columns(at_once=~changes("visitor") & (PAUSE <= AT_ONCE) & has_seconds)
     views = views.with_columns(
         head=pl.when(~col.at_once).then(pl.int_range(pl.len())).forward_fill(),
         is_read=_is_source_of(~col.at_once),
@@ -95,35 +95,30 @@ def parts(views: pl.DataFrame) -> pl.DataFrame:
     once on anything else may be where a forward leads. A form that leaves its visitor where they
     were is a script's call too.
     """
-    clicked_from = col.clicked_from
     repeats = col.at_once & ~changes("shape")
     # A hand can open one tab after another, but not as fast as a script asks.
-    follows = (
-        pl.when(repeats).then(col.time.diff() <= IN_SERIES).otherwise(col.is_page.gather("head"))
-    )
+    follows = pl.when(repeats).then(PAUSE <= IN_SERIES).otherwise(col.is_page.gather("head"))
     stays = col.source == col.source.shift(-1)
     # Among many people behind one address, even clicks come at once.
-    haste = pl.when(clicked_from).then(2 * col.at_once.cast(pl.Int32) - 1)
+    haste = pl.when("clicked_from").then(2 * col.at_once.cast(int) - 1)
     views = views.with_columns(
         by_itself=((col.at_once & follows) | (_IS_POST & stays)).fill_null(False),
         is_crowd=haste.sum().over("visitor") > MANY_VISITORS,
     )
     by_itself = col.by_itself & ~col.is_document
-    found = (
-        views.filter("logs_referrer")
-        .group_by("shape")
-        .agg(
-            evidence=by_itself.filter(~col.is_crowd).mean(),
-            n_visitors=col.visitor.n_unique(),
-            n_clicking=col.visitor.filter(clicked_from).n_unique(),
-        )
+    by_itself = pl.when(~col.is_crowd).then(by_itself)
+    n_clicking, n_visitors = (
+        col.visitor.filter(col.logs_referrer & rows).n_unique() for rows in (col.clicked_from, True)
     )
-    views = views.join(found, on="shape", how="left", maintain_order="left")
+    views = views.with_columns(
+        evidence=_share(by_itself),
+        is_dead_end=(n_clicking <= HARDLY_EVER * n_visitors).over("shape"),
+    )
     is_alone = ~(col.at_once | _IS_POST | repeats.shift(-1, fill_value=False))
     may_be_click = pl.any_horizontal(
-        is_alone, clicked_from, "is_arrival", "is_document", "is_named"
+        is_alone, "clicked_from", "is_arrival", "is_document", "is_named"
     )
-    leads_nowhere = ~may_be_click & (col.n_clicking <= HARDLY_EVER * col.n_visitors)
+    leads_nowhere = ~may_be_click & col.is_dead_end
     return views.select(
         liable=~may_be_click,
         guilty=leads_nowhere & (col.evidence >= MOSTLY),
@@ -151,8 +146,8 @@ def forwards(views: pl.DataFrame) -> pl.DataFrame:
         target=pl.when(leads_on).then(col.shape.shift(-1)),
         liable=is_left & ~col.is_read & ~col.is_named,
     )
-    target = col.target
-    views = views.with_columns(is_usual=target == target.drop_nulls().mode().first().over("shape"))
+    usual = col.target.drop_nulls().mode().first().over("shape")
+    views = views.with_columns(is_usual=col.target == usual)
     is_forward = ~col.is_page & (_share(col.is_usual.fill_null(False)) >= MOSTLY)
     return views.select("liable", guilty=col.liable & is_forward)
 
@@ -163,7 +158,7 @@ def heartbeats(views: pl.DataFrame) -> pl.DataFrame:
     # A clock's reading or a random fraction in a query is there to get past caches.
     query = col.query.cast(pl.String).str.replace_all(r"\b[12]\d{9}(\d{3})?\b|0\.\d{6,}", "")
     repeated = views.filter(pl.len().over("visitor", "page") >= LEAST_BEATS).with_columns(query)
-    gap = pl.when(~changes(*call)).then(col.time.diff().dt.total_seconds(fractional=True))
+    gap = pl.when(~changes(*call)).then(seconds(PAUSE))
     is_steady = (gap >= SHORTEST_BEAT_SECONDS) & (gap.diff().abs() <= 1 + gap / 50)
     # A run starts at the second request, whose gap sets the pace: the first may be a click.
     beats = (
@@ -174,22 +169,20 @@ def heartbeats(views: pl.DataFrame) -> pl.DataFrame:
     # A page that reloads itself names itself as referrer, or nothing.
     from_another = col.referring_page != col.page
     callers = beats.filter(from_another).group_by("page").agg(n_callers=col.visitor.n_unique())
-    calls = views.join(callers, on="page")
-    calls = calls.filter(2 * col.n_callers > col.visitor.n_unique().over("page"), from_another)
-    return views.select(guilty=col.row.is_in(pl.concat([beats["row"], calls["row"]]).implode()))
+    is_polled = 2 * col.n_callers > col.visitor.n_unique().over("page")
+    calls = views.join(callers, "page").filter(is_polled, from_another)
+    return views.select(guilty=is_one_of(beats) | is_one_of(calls))
 
 
 def pages_that_look_like_files(views: pl.DataFrame, files: pl.DataFrame) -> list[str]:
     """The shapes of ``files`` whose paths people pause on, and then leave for a page."""
-    is_click = ~col.at_once & ~col.is_arrival & col.is_page
-    clicks = views.filter(is_click, col.source.is_null(), col.referrer.is_not_null())
-    clicks = clicks.with_columns(shapes(clicks["referrer"])).filter(
-        col.shape.cast(pl.String).str.contains(FILE)
+    clicks = views.filter(~col.at_once, ~col.is_arrival, "is_page", col.source.is_null())
+    left = (
+        clicks.group_by(shapes(clicks["referrer"]))
+        .agg(pl.len(), col.visitor.n_unique())
+        .filter(col.visitor >= MANY_VISITORS, col.shape.cast(str).str.contains(FILE))
     )
-    left = clicks.group_by("shape").agg(n_clicks=pl.len(), n_visitors=col.visitor.n_unique())
-    left = left.filter(col.n_visitors >= MANY_VISITORS)
     if left.is_empty():
         return []
-    asked = files.group_by(shapes(files["path"])).agg(pl.sum("len"))
-    found = left.join(asked, on="shape").filter(col.n_clicks > HARDLY_EVER * col.len)
-    return sorted(found["shape"])
+    asked = files.group_by(shapes(files["path"])).agg(pl.sum("count"))
+    return sorted(left.join(asked, "shape").filter(col.len > HARDLY_EVER * col.count)["shape"])

@@ -17,46 +17,41 @@ def behind_proxies(held: pl.DataFrame, recipe: Recipe) -> tuple[pl.DataFrame, Re
     A ``private`` proxy stands before the internet, one in an ``intranet`` before private visitors,
     and the edge of a ``cdn`` is public. The recipe says which of them there are.
     """
-    rows = held.select(col("client", "origin").cast(pl.String), "has_port", "reason", "held")
-    rows = rows.filter(col.origin != col.client)
+    rows = held.filter(col.origin != col.client)
     from_outside = are_public(rows["origin"])
     is_private = ~are_public(rows["client"])
-    proxy = (
-        pl.when(is_private & from_outside)
-        .then(pl.lit("private"))
-        .when(is_private & ~from_outside & ~rows["has_port"])  # with a port, it may be a backend
-        .then(pl.lit("intranet"))
-        .when(from_outside)
-        .then(pl.lit("cdn"))
+    rows = rows.with_columns(
+        private=is_private & from_outside,
+        intranet=is_private & ~from_outside & ~col.has_port,  # with a port, it may be a backend
+        cdn=from_outside & is_private.ne_missing(True),
     )
-    rows = rows.with_columns(proxy=proxy)
     if not (recipe.format or recipe.proxies):
         views = rows.filter(col.reason.is_null())
         recipe = replace(recipe, proxies=_infer_proxies(views, held["reason"].null_count()))
-    if len(rows := rows.filter(col.proxy.is_in(recipe.proxies))):
-        clients = held["client"].cast(pl.String).scatter(rows["held"], rows["origin"])
-        held = held.with_columns(clients.cast(pl.Categorical))
-    return held, recipe
+    is_proxy = col.held.is_in(
+        rows.filter(pl.any_horizontal(False, *recipe.proxies))["held"].implode()
+    )
+    return held.with_columns(client=pl.when(is_proxy).then("origin").otherwise("client")), recipe
 
 
 def _infer_proxies(forwarded: pl.DataFrame, n_views: int) -> Names:
     """The kinds of proxy that stand before the server."""
-    public = forwarded.filter(col.proxy != "intranet", ~col.has_port)["origin"]
-    inside = forwarded.filter(proxy="intranet")
+    public = forwarded.filter(col.private | col.cdn, ~col.has_port)
+    inside = forwarded.filter("intranet")
     is_there = {
-        "private": "private" in forwarded["proxy"],
+        "private": forwarded["private"].any(),
         # In an intranet the visitors are private too, but they outnumber the proxies.
-        "intranet": inside["origin"].n_unique() > inside["client"].n_unique(),
+        "intranet": inside.n_unique("origin") > inside.n_unique("client"),
         # A CDN's edges show by forwarding most of the traffic.
-        "cdn": 2 * len(public) > n_views and public.n_unique() > 1,
+        "cdn": 2 * len(public) > n_views and public.n_unique("origin") > 1,
     }
-    return tuple(kind for kind in is_there if is_there[kind])
+    return tuple(filter(is_there.get, is_there))
 
 
 def hidden_visitors(views: pl.DataFrame) -> list[str]:
     """A note if most views come from addresses of many agents, or all from a private one."""
     clients = views.group_by("client").agg(pl.len(), n_agents=col.user_agent.n_unique())
-    is_alone = len(clients) == 1 and are_public(clients["client"]).eq_missing(False).item()
+    is_alone = len(clients) == 1 and False in are_public(clients["client"])
     crowds = clients.filter((col.n_agents >= _MANY_AGENTS) | is_alone)
     if 2 * crowds["len"].sum() <= len(views):
         return []

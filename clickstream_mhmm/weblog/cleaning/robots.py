@@ -11,9 +11,9 @@ import polars as pl
 from crawlerdetect import providers
 from polars import col
 
-from ..series import changes, per_distinct
-from ..visitors import VISIT_PAUSE
-from .pages import AT_ONCE, HARDLY_EVER
+from ..series import PAUSE, changes, per_distinct
+from ..visitors import STARTS_VISIT
+from .pages import AT_ONCE, HARDLY_EVER, is_one_of
 
 MAX_VIEWS_PER_MINUTE = 30
 ROBOTS_TXT_REACH = timedelta(days=1)
@@ -23,7 +23,7 @@ ENOUGH_PAGES = 10
 # A web view names itself, leaves out Safari, or ends in the name of its app.
 _PLAIN_BROWSER = r"MSIE|Trident|(?:Safari|Firefox|Edg\w*|OPR|Version)/[\w.]+$"
 _APP = r"\bwv\b|Electron"
-_STARTS_VISIT = changes("visitor") | (col.time.diff() > VISIT_PAUSE)
+_VISIT = STARTS_VISIT.cum_sum()
 
 
 @cache
@@ -52,15 +52,14 @@ def is_listed(agents: pl.Series) -> pl.Series:
 
 def with_habits(held: pl.DataFrame) -> pl.DataFrame:
     """The requests with whether their visitor ``has_assets``, and ``read_robots_txt`` that day."""
-    reason = col.reason
-    asked = pl.when(reason == "robots-txt").then(pl.struct("visitor", "time"))
+    asked = pl.when(col.reason == "robots-txt").then(pl.struct("visitor", "time"))
     is_near = (
         (side.struct["visitor"] == col.visitor)
         & ((side.struct["time"] - col.time).abs() <= ROBOTS_TXT_REACH)
         for side in (asked.forward_fill(), asked.backward_fill())
     )
     return held.with_columns(
-        has_assets=col.visitor.is_in(col.visitor.filter(reason == "assets").implode()),
+        has_assets=col.visitor.is_in(col.visitor.filter(col.reason == "assets").implode()),
         read_robots_txt=pl.any_horizontal(is_near).fill_null(False),
     )
 
@@ -84,28 +83,24 @@ def robots_txt(views: pl.DataFrame) -> pl.DataFrame:
 
 def speed(views: pl.DataFrame) -> pl.DataFrame:
     """Whole visits in which one login, or nobody logged in, views too many pages in a minute."""
-    visits = views.select("row", "time", "user", visit=_STARTS_VISIT.cum_sum())
+    visits = views.select("row", "time", "user", visit=_VISIT)
     visits = visits.filter(pl.len().over("visit") > MAX_VIEWS_PER_MINUTE)
     is_quick = col.time.diff(MAX_VIEWS_PER_MINUTE) <= timedelta(minutes=1)
     too_fast = visits.filter(is_quick.any().over("visit", "user"))
-    return _unless_browsing(views, col.row.is_in(too_fast["row"].implode()))
+    return _unless_browsing(views, is_one_of(too_fast))
 
 
 def agent_changes(views: pl.DataFrame) -> pl.DataFrame:
     """Visits without a referrer, in which each view has another agent than the one just before."""
-    rows = views.select(
-        "row", "time", "client", "user_agent", "referrer", visit=_STARTS_VISIT.cum_sum()
-    )
+    rows = views.select("row", "time", "client", "user_agent", "referrer", visit=_VISIT)
     rows = rows.filter(col.user_agent.n_unique().over("client") >= BURST_AGENTS)
-    goes_on = changes("user_agent") & (col.time.diff() <= AT_ONCE) & ~changes("client")
-    rows = rows.sort("client", "time", "row").with_columns(
-        burst=(~goes_on.fill_null(False)).cum_sum()
-    )
+    goes_on = changes("user_agent") & (PAUSE <= AT_ONCE) & ~changes("client")
+    rows = rows.sort("client", "time", "row").with_columns(burst=(~goes_on).cum_sum())
     in_burst = col.user_agent.n_unique().over("burst") >= BURST_AGENTS
     # People behind one busy address also alternate, but they follow links and pause to read.
     rows = rows.with_columns(is_odd=in_burst & col.referrer.is_null())
     found = rows.filter(col.is_odd.all().over("visit"))
-    return views.select(guilty=col.row.is_in(found["row"].implode()) & ~col.has_assets)
+    return views.select(guilty=is_one_of(found) & ~col.has_assets)
 
 
 def disguises(views: pl.DataFrame) -> pl.DataFrame:
@@ -122,14 +117,13 @@ def disguises(views: pl.DataFrame) -> pl.DataFrame:
         # A reader who returns to a bookmark has no referrer either, but keeps to a few pages.
         is_busy=pl.struct("visitor", "page").filter("logs_referrer").n_unique() >= ENOUGH_PAGES,
     )
-    others = agents.filter(~col.is_silent)
-    have_assets = 2 * others.filter(~col.is_bare)["len"].sum() > others["len"].sum()
-    is_bare = col.is_bare & have_assets
-    odd = agents.filter("is_busy", col.is_silent | is_bare, len(others) > 0)
-    text = col.user_agent.cast(pl.String)
-    robots = odd.filter(
-        "is_silent", is_bare, text.str.contains(_PLAIN_BROWSER), ~text.str.contains(_APP)
-    )
-    is_robot, is_odd = (col.user_agent.is_in(a["user_agent"].implode()) for a in (robots, odd))
+    others = col.len.filter(~col.is_silent).sum()
+    is_bare = col.is_bare & (2 * col.len.filter(~col.is_silent, ~col.is_bare).sum() > others)
+    is_odd = col.is_busy & (col.is_silent | is_bare) & (others > 0)
+    text = col.user_agent.cast(str)
+    is_plain = text.str.contains(_PLAIN_BROWSER) & ~text.str.contains(_APP)
+    is_robot = is_odd & col.is_silent & is_bare & is_plain
+    agents = agents.select("user_agent", is_robot=is_robot, suspect=is_odd & ~is_robot)
+    views = views.join(agents, "user_agent", "left", maintain_order="left")
     liable = ~is_referred.any().over("visitor") & ~col.has_assets
-    return views.select(liable=liable, guilty=liable & is_robot, suspect=is_odd & ~is_robot)
+    return views.select("suspect", liable=liable, guilty=liable & col.is_robot)

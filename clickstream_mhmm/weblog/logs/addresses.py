@@ -6,22 +6,21 @@ from contextlib import suppress
 from functools import lru_cache
 
 import polars as pl
-from polars import col
 
-from ..series import per_distinct
+from ..series import mapped
 
 ADDRESS = r"\[?(?:\d+\.\d+\.\d+\.\d+|[0-9a-fA-F]*:[0-9a-fA-F]*:)[0-9a-fA-F:.\]]*"
 ADDRESSES = rf"(?:unknown ?, ?)*{ADDRESS}(?: ?, ?[^ ,\x22]+)*"
 WITH_PORT = r"^\[(.*)\]:\d+$|^([^:]*):\d+$"
+_DECORATED = r"(?i)\[?(?:::ffff:)?(\d+(?:\.\d+){3})\]?(?::\d+)?|\[(.*?)\](?::\d+)?|^([^:,]*):\d+$"
 # Manuals and anonymised logs put these where public addresses stood.
 _EXAMPLES = re.compile(r"192\.0\.2\.|198\.51\.100\.|203\.0\.113\.|2001:db8:")
 
 
 def bare_address(clients: pl.Series) -> pl.Series:
-    """An address without its port, brackets or IPv4-in-IPv6 prefix."""
+    """Addresses, or lists of them, without ports, brackets and IPv4-in-IPv6 prefixes."""
     odd = clients.str.contains(":", literal=True).arg_true()
-    bare = clients[odd].str.replace(WITH_PORT, "$1$2").str.strip_chars("[]")
-    return clients.clone().scatter(odd, bare.str.replace(r"(?i)^::ffff:(\d+\.)", "$1"))
+    return clients.clone().scatter(odd, clients[odd].str.replace_all(_DECORATED, "$1$2$3"))
 
 
 @lru_cache(1 << 16)
@@ -33,19 +32,10 @@ def _is_public(address: str) -> bool | None:
 
 def are_public(addresses: pl.Series) -> pl.Series:
     """Whether each bare address is public; null for a host's name or other text."""
-    return per_distinct(
-        addresses, lambda texts: pl.Series(map(_is_public, texts), dtype=pl.Boolean)
-    )
+    return mapped(addresses, _is_public, bool)
 
 
-def origins(chains: pl.Series) -> pl.Series:
-    """Of each list of addresses, the leftmost public one, or failing that the leftmost valid."""
-    if not chains.count():
-        return chains
-    distinct = chains.unique().drop_nulls().to_frame("chain")
-    entries = distinct.with_columns(entry=col.chain.str.extract_all("[^, ]+"))
-    entries = entries.explode("entry")
-    address = bare_address(entries["entry"])
-    valid = entries.with_columns(entry=address, is_public=are_public(address)).drop_nulls()
-    best = valid.sort(~col.is_public, maintain_order=True).unique("chain", keep="first")
-    return chains.replace_strict(best["chain"], best["entry"], default=None, return_dtype=pl.String)
+def origin(chain: str) -> str | None:
+    """Of a list of bare addresses, the leftmost public one, or failing that the leftmost valid."""
+    valid = [one for one in re.findall("[^, ]+", chain) if _is_public(one) is not None]
+    return next(filter(_is_public, valid), valid[0]) if valid else None

@@ -19,7 +19,7 @@ from ..recipe import Recipe, taking
 from ..tables.columns import describe_columns
 from ..tables.reading import read_table
 from ..tables.table import SKIPPED, frame_table
-from ..times import check_timezone, is_local
+from ..times import is_local
 from .blocks import is_log, log_jobs
 from .formats import compile_format
 from .records import Reading
@@ -75,8 +75,6 @@ def read_logs(source: Source, *, progress: bool = False, **options: Any) -> Log:
     >>> line = '192.0.2.1 - - [05/Mar/2024:10:00:00 +0100] "GET /rooms?beds=2 HTTP/1.1" 200 512'
     >>> _ = Path("access.log").write_text(f"{line}\\nThe server has started.\\n")
     >>> log = cm.read_logs("access.log")
-    >>> log
-    Log(2 lines: 1 requests, 1 rejected, 0 blank or directives)
     >>> log.requests.loc[0, ["path", "query", "format"]].tolist()
     ['/rooms', 'beds=2', 'common']
     >>> log.rejected["reason"][0]
@@ -94,7 +92,6 @@ class LogReader(Reading):
 
     def __init__(self, source: Source, recipe: Recipe, progress: bool) -> None:
         super().__init__(recipe)
-        check_timezone(recipe.timezone)
         self.source = source if isinstance(source, Frame) else find_files(source)
         self.progress = progress
 

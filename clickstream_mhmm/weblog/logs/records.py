@@ -9,8 +9,9 @@ from polars import col
 
 from ..names import best_first, plain_name
 from ..recipe import Recipe
+from ..series import per_value
 from ..times import UTC
-from .addresses import bare_address, origins
+from .addresses import bare_address, origin
 
 _HEADERS = ["purpose", "destination", "response_type", "request_source"]
 _TEXTS = ["referrer", "user_agent", "user", "cookie", "host", "forwarded_for"]
@@ -80,9 +81,7 @@ class Reading:
         is_listed = col.forwarded_for.is_not_null() & (col.client.is_null() | self.recipe.forwarded)
         chain = pl.concat_str("forwarded_for", "client", separator=",", ignore_nulls=True)
         clients = requests.select(pl.when(is_listed).then(chain).otherwise("client")).to_series()
-        lists = clients.str.contains(",", literal=True).arg_true()
-        clients.scatter(lists, origins(clients[lists]))
-        return requests.with_columns(client=bare_address(clients))
+        return requests.with_columns(client=per_value(bare_address(clients), origin, ","))
 
 
 def field_of(column: str) -> str | None:

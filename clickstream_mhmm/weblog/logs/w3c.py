@@ -42,38 +42,38 @@ class W3C:
             for role, name in wanted.items()
             if name in self.fields
         }
-        rows = lines.with_columns(text=_values(lines["text"]))
+        has_quotes = lines["text"].str.contains('[ \t]"').any()
+        rows = lines.with_columns(text=_values(lines["text"], has_quotes))
         rows = rows.filter(col.text.list.len() == len(self.fields)).with_columns(**values)
-        if lines["text"].str.contains('"', literal=True).any():
-            # The quotes of an agent stay for now: inside them a "+" is not a space.
-            rows = rows.with_columns(col(values.keys() - {"user_agent"}).str.strip_chars('"'))
         if self.name == "cloudfront":
             texts = rows.select("^(user_agent|cookie|forwarded_for)$")
-            rows = rows.with_columns(per_value(one, _from_cloudfront, "%") for one in texts)
+            rows = rows.with_columns(per_value(one, _unquoted_twice, "%") for one in texts)
         else:
+            agent = col("^user_agent$")
+            spaced = agent.str.replace_all("+", " ", literal=True)
+            # Inside quotes, a "+" is not a space.
             rows = rows.with_columns(
-                *(per_value(one, _from_iis) for one in rows.select("^user_agent$")),
+                pl.when(agent.str.starts_with('"')).then(agent).otherwise(spaced),
                 col("^(cookie|forwarded_for)$").str.replace_all(r"([;,])\+", "$1 "),
             )
+        if has_quotes:
+            bare = col(values.keys()).str.strip_prefix('"').str.strip_suffix('"')
+            rows = rows.with_columns(bare.str.replace_all('""', '"'))
         stamps = rows["date"] + " " + rows["time"]
         return rows.drop("text").with_columns(time=read_times(stamps, "%Y-%m-%d %H:%M:%S%.f"))
 
 
-def _values(text: pl.Series) -> pl.Series | pl.Expr:
+def _values(text: pl.Series, has_quotes: bool) -> pl.Series | pl.Expr:
     """The values of each row, which are parted by tabs, or by spaces outside quotes."""
-    if 2 * text.str.contains("\t", literal=True).sum() > len(text):
+    if text.head(9).str.contains("\t").median():
         return text.str.split("\t")
-    if not (is_quoted := text.str.contains(' "', literal=True)).any():
+    if not has_quotes:
         return text.str.split(" ")
-    quoted = pl.when(is_quoted).then(text).str.extract_all(_VALUE)
+    quoted = pl.when(text.str.contains(' "')).then(text).str.extract_all(_VALUE)
     return quoted.list.eval(pl.element().str.strip_suffix(" ")).fill_null(text.str.split(" "))
 
 
-def _from_iis(agent: str) -> str:
-    return agent[1:-1].replace('""', '"') if agent.startswith('"') else agent.replace("+", " ")
-
-
-def _from_cloudfront(text: str) -> str:
+def _unquoted_twice(text: str) -> str:
     return unquote(unquote(text))
 
 

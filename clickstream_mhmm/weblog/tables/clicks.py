@@ -5,7 +5,7 @@ from polars import col
 
 from ...support.words import counted
 from ..recipe import Recipe
-from ..series import changes, in_another_file
+from ..series import PAUSE, changes, in_another_file, seconds
 from .columns import ROLES, named_columns
 from .keys import owners, within_files
 from .table import Table, labels
@@ -13,8 +13,6 @@ from .times import click_times
 
 # The start of the names that channels have among the columns of the clicks.
 CHANNEL = "channel "
-
-_PAUSE = col.time.diff().dt.total_microseconds()
 
 
 def long_clicks(table: Table, recipe: Recipe) -> pl.DataFrame:
@@ -38,7 +36,7 @@ def long_clicks(table: Table, recipe: Recipe) -> pl.DataFrame:
         clicks = _in_order(clicks.reverse())
     starts = changes("owner")
     if n_uncut := int(clicks["uncut"].sum()):
-        starts |= col.uncut & (_PAUSE > recipe.timeout * 1e6)  # noqa: SIM300
+        starts |= col.uncut & (seconds(PAUSE) > recipe.timeout)
         note = f"A user's pause of over {recipe.timeout:g} s ends a session"
         if recipe.session:
             note += f", among the {counted(n_uncut, 'click')} without a true session id"
@@ -73,7 +71,7 @@ def _drop_repeats(table: Table, recipe: Recipe) -> None:
 
 def _is_newest_first(clicks: pl.DataFrame) -> bool:
     """Whether later clicks stand higher in the table. ``clicks`` are sorted by owner and time."""
-    higher = (col.row.diff() < 0).filter(~changes("owner"), _PAUSE > 0)
+    higher = (col.row.diff() < 0).filter(~changes("owner"), seconds(PAUSE) > 0)
     if (share := clicks.select(higher.mean()).item()) is not None:
         return bool(share > 0.75)
     times = clicks.sort("row")["time"]
