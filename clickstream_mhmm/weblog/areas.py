@@ -130,7 +130,7 @@ def map_areas(
     tests = [(a, one, _tests(one, views)) for a, patterns in rules.items() for one in patterns]
     cases = views.select({"path"}.union(column for *_, pairs in tests for column, _ in pairs))
     kinds = cases.unique().drop_nulls("path")
-    texts = kinds.cast(pl.String)
+    texts = kinds.cast(str)
     order = list(rules | {OTHER: []})
     found = pl.repeat(OTHER, len(kinds), dtype=pl.Enum(order), eager=True)
     matching = set()
@@ -139,7 +139,7 @@ def map_areas(
         if rows.any():
             found.scatter(rows.arg_true(), area)
             matching.add(pattern)
-    kinds = kinds.with_columns(area=found.cast(pl.Enum(found.unique().sort().cast(pl.String))))
+    kinds = kinds.with_columns(area=found.cast(pl.Enum(found.unique().sort().cast(str))))
     areas = cases.join(kinds, cases.columns, "left", nulls_equal=True, maintain_order="left")[
         "area"
     ]

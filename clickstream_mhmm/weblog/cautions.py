@@ -1,6 +1,6 @@
 """Notes on what may distort a result: a busy visitor or agent, a suspect, a step that took much."""
 
-import numpy as np
+import pandas as pd
 import polars as pl
 
 from ..sequences import Sequences
@@ -23,15 +23,15 @@ LARGE_SHARE = 0.1
 
 def outsize_visitor(sessions: Sequences, condition: str) -> tuple[Note, ...]:
     """``condition`` is the filter that would drop a visitor, with a placeholder for who it is."""
-    if sessions.visitors is None or not sessions.weights.any():
+    if sessions.visitors is None:
         return ()
-    clicks = np.bincount(sessions.visitors, sessions.weights * sessions.lengths)
-    if clicks.max() < max(VISITOR_SHARE * clicks.sum(), TIMES_THE_MEAN * clicks.mean()):
+    sizes = pd.Series(sessions.weights * sessions.lengths)
+    clicks = sizes.groupby(sessions.covariates["visitor"].to_numpy()).sum()
+    if not 0 < max(VISITOR_SHARE * clicks.sum(), TIMES_THE_MEAN * clicks.mean()) <= clicks.max():
         return ()
-    number = sessions.covariates["visitor"].iloc[np.argmax(sessions.visitors == clicks.argmax())]
     fact = (
-        f"One visitor, number {number}, made {clicks.max() / clicks.sum():.0%} of all clicks. If "
-        "that is a script or your own staff, see who it is with "
+        f"One visitor, number {clicks.idxmax()}, made {clicks.max() / clicks.sum():.0%} of all "
+        "clicks. If that is a script or your own staff, see who it is with "
     )
     remedy = (Option("identifiers", True), ", and give ", Option("drop", condition), ".")
     return (Note(fact, *remedy, kind=OUTSIZE),)

@@ -24,19 +24,17 @@ DOMINANT = 2 / 3
 WHOLE_SITE = 0.95
 _LANGUAGE = r"^[a-z]{2}([-_][a-zA-Z]{2,4})?$"
 _PARAMETER = r"^(?<key>[a-z][\w-]*)=(?<value>[a-z](?:[a-z_/-]|%2f){0,39}\d{0,2}|\d{1,6})$"
-_SITE = col.host.cast(pl.String).str.strip_prefix("www.")
+_SITE = col.host.cast(str).str.strip_prefix("www.")
 
 
 def other_sites(views: pl.DataFrame) -> list[str]:
     """The virtual hosts beside the busiest one, where they have a fair share of the views."""
     if "host" not in views or views["host"].n_unique() < 2:
         return []
-    hosts = views.group_by("host").len()
-    hosts = hosts.filter(col.host.is_in(list(nameable(views["host"], views["visitor"]))))
-    sites = hosts.group_by(_SITE).sum()
-    sites = sites.filter(
-        col.host.str.contains(r"^[\w.-]*\pL\w*$"), col.len >= MIN_SHARE * len(views)
-    )
+    is_shared = col.host.is_in(nameable(*views["host", "visitor"]).implode())
+    is_named = col.host.str.contains(r"^[\w.-]*\pL\w*$")
+    sites = views.group_by("host").len().filter(is_shared).group_by(_SITE).sum()
+    sites = sites.filter(is_named, col.len >= MIN_SHARE * len(views))
     return list(sites.sort("len", "host", descending=[True, False])["host"][1:])
 
 
@@ -47,7 +45,7 @@ def default_rules(views: pl.DataFrame) -> dict[str, list[str]]:
         views = views.remove(_SITE.is_in(list(sites)))
     views = views.drop_nulls("path")
     paths = views.group_by("path").len("n")
-    parts = _by_segment(paths.with_columns(head=pl.lit(""), rest=col.path.cast(pl.String)), views)
+    parts = _by_segment(paths.with_columns(head=pl.lit(""), rest=col.path.cast(str)), views)
     sizes: Counter[str] = Counter()
     patterns = defaultdict(set)
     divided: list[str] = []
@@ -63,11 +61,11 @@ def default_rules(views: pl.DataFrame) -> dict[str, list[str]]:
         own = pl.when(is_taken, col.name != HOME).then(f"{name}/" + col.name).otherwise("name")
         parts = parts.with_columns(name=own)
         sizes[name] -= sum(parts.unique("name")["size"])
-        divided.append(name)
+        divided.insert(0, name)
     ranked = sorted(sizes, key=lambda name: (-sizes[name], name))[:MAX_AREAS]
     kept = [name for name in ranked if sizes[name] >= MIN_SHARE * len(views) and name not in sites]
     # What is left of a divided area is tried after its parts, which were found later.
-    kept.sort(key=lambda name: name in divided and len(divided) - divided.index(name))
+    kept.sort(key=lambda name: divided.index(name) if name in divided else -1)
     return sites | {name: sorted(patterns[name]) for name in kept}
 
 
@@ -87,10 +85,9 @@ def _by_segment(paths: pl.DataFrame, views: pl.DataFrame) -> pl.DataFrame:
     skipped = inside.filter(is_language | (col.n.sum() > most * int(paths["n"].sum())))
     paths = _with_sizes(pl.concat([skipped, paths]).unique("path", keep="first"))
     paths = paths.filter(col.size >= MIN_SHARE * len(views))
-    named = views["path", "visitor"].join(
-        paths.select("path", col.name.cast(pl.Categorical)), "path", "left"
-    )
-    paths = paths.filter(col.name.is_in(list(nameable(named["name"], named["visitor"]))))
+    names = paths["path", "name"]
+    named = views["path"].replace_strict(*names, default=None, return_dtype=pl.Categorical)
+    paths = paths.filter(col.name.is_in(list(nameable(named, views["visitor"]))))
     tail = col.rest.str.head(1).replace("/", "/*")
     return paths.with_columns(pattern=mapped(paths["head"], _literal, str) + tail)
 
@@ -138,7 +135,7 @@ def _parts(area: pl.DataFrame, views: pl.DataFrame) -> pl.DataFrame:
 def _by_query(area: pl.DataFrame, views: pl.DataFrame) -> pl.DataFrame:
     """The values of the parameter that tells most of a script's views apart."""
     name, size = area["name", "size"].row(0)
-    pair = col.query.cast(pl.String).str.to_lowercase().str.split("&").list.unique()
+    pair = col.query.cast(str).str.to_lowercase().str.split("&").list.unique()
     values = (
         views.join(area, "path", "semi")
         .select("visitor", pair=pair)

@@ -36,7 +36,7 @@ from .tables.columns import (
 from .tables.covariates import covariate, session_labels
 from .tables.inference import ids_of, infer_table
 from .tables.reading import TEXT, kind_of, read_tables
-from .tables.table import CHANNEL_COLUMN, SKIPPED, Table, encoded, frame_table, numbered
+from .tables.table import CHANNEL_COLUMN, SKIPPED, Table, encoded, frame_table, labels, numbered
 from .tables.wide import wide_clicks
 
 
@@ -62,23 +62,24 @@ def table_sessions(source: Source, given: Recipe, to_share: bool) -> Loaded:
         _refuse_identifying(table, roles)
     clicks = _clicks(table, roles)
     # A session of nobody known has a visitor to itself.
-    visitors = clicks.select(pl.coalesce("^visitor$", -1 - col.session.cast(int))).to_series()
+    clicks = clicks.with_columns(visitor=pl.coalesce("^visitor$", -1 - col.session.cast(int)))
+    visitors = clicks["visitor"]
     # The areas of a saved table of sessions are named already.
     rules = recipe.areas or ("path" if table.is_saved or not to_share else None)
     if to_share:
         symbols, area_map = page_areas(clicks["page"], rules, visitors, is_private)
     else:
         symbols, area_map = map_areas(clicks["page"], rules)
-    is_first = clicks.select(changes("session")).to_series()
-    rows = clicks["row"].filter(is_first)
-    first_visitors = visitors.filter(is_first)
+    rows, first_visitors = clicks.filter(changes("session"))["row", "visitor"]
     wanted = dict.fromkeys(roles.covariates + roles.categorical)
     asked = [covariate(table, name, rows, name in roles.categorical) for name in wanted]
     channels = clicks.select(f"^{CHANNEL}.*$").get_columns()
     if is_private:
         asked = [without_private_urls(one, first_visitors) for one in asked]
         channels = [without_private_urls(one, visitors) for one in channels]
-    own = [encoded(first_visitors)[0].cast(int).alias("visitor")] if "visitor" in clicks else []
+    own = []
+    if roles.user or roles.address:
+        own.append(encoded(first_visitors)[0].cast(int).alias("visitor"))
     if roles.time:
         own.extend(timing(clicks, roles.timezone))
     attributes = chain(own, _other_attributes(table, roles, rows, is_private), asked)
@@ -141,7 +142,10 @@ def _other_attributes(
     for name in table.cells.columns if table.is_saved else ():
         is_of_clicks = re.match(f"(session|sequence|stays|weight)$|{CHANNEL_COLUMN}", name)
         if name in ATTRIBUTES or not (is_private or is_of_clicks):
-            yield covariate(table, name, rows, name in table.candidates("code"))
+            values = covariate(table, name, rows, name in table.candidates("code"))
+            # Somebody else may have made such a table, with names for its visitors.
+            has_names = is_private and name == "visitor" and not values.dtype.is_integer()
+            yield labels(values).to_physical() if has_names else values
 
 
 def _with_whole_numbers(symbols: pl.Series) -> Channel:

@@ -73,11 +73,12 @@ def line_blocks(path: Path, advance: Advance) -> Iterator[pl.Series]:
     """
     unfinished = ""
     for text in _text_blocks(path, BLOCK_BYTES, advance):
-        # The line end that is added makes the unfinished line the last, even if it is empty.
-        lines = split_lines(f"{unfinished}{text}\n")
+        lines = split_lines(text)
+        lines = pl.concat([unfinished + lines[:1], lines[1:]])
+        n_whole = len(lines) if text.endswith("\n") else -1
         # Rotation can leave any number of NULs before a good line.
-        unfinished = lines[-1].lstrip("\0")[: 2 * MAX_LINE_BYTES]
-        yield lines[:-1]
+        unfinished = "".join(lines[n_whole:]).lstrip("\0")[: 2 * MAX_LINE_BYTES]
+        yield lines[:n_whole]
     yield split_lines(unfinished)
 
 

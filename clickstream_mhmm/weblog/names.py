@@ -22,7 +22,7 @@ REQUEST_NAMES = {
     "date": "(event|click|visit|log)?date(local)?",
     "client": "client(ip|host) clientaddr(ess)?|client remote(ip|addr(ess)?|host) "
     "(c|source)?ip(address)?|address cdns",
-    "forwarded_for": "x?forwardedfor|xff cfconnectingip|trueclientip|x?realip",
+    "forwarded_for": "x?forwardedfor|xff cfconnectingip|(true|x)clientip|x?realip",
     "user": _LOGIN,
     "method": "method",
     "host": "xhostheader v?host servername|hostname",

@@ -28,7 +28,7 @@ def nameable(values: pl.Series, visitors: pl.Series) -> pl.Series:
     if visitors.n_unique() >= MANY_VISITORS:
         return shared_values(values, visitors)
     distinct = values.unique().drop_nulls()
-    return distinct.filter(~distinct.cast(pl.String).str.contains(_NO_PLAIN_WORD))
+    return distinct.filter(~distinct.cast(str).str.contains(_NO_PLAIN_WORD))
 
 
 def pooled(paths: pl.Series, visitors: pl.Series) -> pl.Series:

@@ -22,7 +22,7 @@ def per_distinct(values: pl.Series, function: Callable[[pl.Series], Result]) -> 
     rows = values.to_frame("key").join(
         distinct.to_frame("key").with_row_index(), on="key", how="left", maintain_order="left"
     )
-    return function(distinct.cast(pl.String))[rows["index"]]
+    return function(distinct.cast(str))[rows["index"]]
 
 
 def per_value(values: pl.Series, function: Callable[[str], str | None], holding: str) -> pl.Series:
@@ -53,4 +53,4 @@ def in_another_file(rows: pl.DataFrame, files: pl.Series) -> pl.Series:
 
 def as_symbols(labels: pl.Series) -> pl.Series:
     """Each label as a symbol of its own, in a sorted Enum."""
-    return labels.cast(pl.Enum(labels.unique().drop_nulls().cast(pl.String).sort()))
+    return labels.cast(pl.Enum(labels.unique().drop_nulls().cast(str).sort()))

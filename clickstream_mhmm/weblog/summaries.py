@@ -43,15 +43,14 @@ def session_table(sessions: Sequences) -> pd.DataFrame:
     table = covariates.rename(columns=heading).assign(clicks=sessions.lengths)
     if (sessions.weights != 1).any():
         table["weight"] = sessions.weights
-    joined = {name: paths[name].to_pandas().array for name in paths.columns}
-    return table.assign(**joined).rename_axis("session")
+    return table.assign(**paths.to_pandas().set_axis(table.index)).rename_axis("session")
 
 
 def _paths(sessions: Sequences) -> pl.DataFrame:
     clicks = {"sequence": _texts(Channel(sessions.codes, sessions.symbols))}
     clicks |= {CHANNEL_COLUMN + name: _texts(one) for name, one in sessions.channels.items()}
     if sessions.stays is not None:
-        seconds = pl.Series(sessions.stays, nan_to_null=True).cast(pl.String)
+        seconds = pl.Series(sessions.stays, nan_to_null=True).cast(str)
         clicks["stays"] = seconds.str.strip_suffix(".0").fill_null("NA")
     return (
         pl.DataFrame(clicks)
@@ -83,10 +82,9 @@ def path_matrix(sessions: Sequences, max_clicks: int | None = None) -> pd.DataFr
             f"A path matrix of {len(sessions):,} × {width:,} is past the limit of {MAX_CELLS:,} "
             "cells. Give max_clicks, or take fewer sessions."
         )
-    place = sessions.position_of_click
-    shown = place < width
+    shown = sessions.first_clicks(width)
     codes = np.full((width, len(sessions)), -1, np.int32)
-    codes[place[shown], sessions.session_of_click[shown]] = sessions.codes[shown]
+    codes[shown.position_of_click, shown.session_of_click] = shown.codes
     dtype = pd.CategoricalDtype(list(sessions.symbols))
     columns = (pd.Categorical.from_codes(column, dtype=dtype) for column in codes)
     named = {f"click {number}": column for number, column in enumerate(columns, 1)}

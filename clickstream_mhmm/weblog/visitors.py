@@ -61,7 +61,7 @@ def with_visitors(views: pl.DataFrame, visitor: str) -> pl.DataFrame:
         views = views.with_columns(identity=soon.over("visitor"))
         key = ["identity", pl.when(col.identity.is_null()).then("visitor")]
         views = views.with_columns(visitor=col.arrival.first().over(key))
-    return views.with_columns(visitor=col.visitor.rank("dense").cast(pl.Int64) - 1)
+    return views.with_columns(visitor=col.visitor.rank("dense").cast(int) - 1)
 
 
 def without_parameters(path: Text) -> Text:
@@ -71,7 +71,7 @@ def without_parameters(path: Text) -> Text:
 
 def comparable_page(text: Text) -> Text:
     """A path or URL in the form in which pages are compared."""
-    path = text.cast(pl.String).str.replace(ORIGIN, "/").str.replace(r"\?.*", "")
+    path = text.cast(str).str.replace(ORIGIN, "/").str.replace(r"\?.*", "")
     return without_parameters(path).str.to_lowercase()
 
 

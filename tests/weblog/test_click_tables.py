@@ -456,3 +456,29 @@ def test_a_column_called_visitor_may_describe_the_sessions(option, values):
     loaded = load_sessions(table, **{option: "visitor"})
     assert words(loaded.sessions) == "ab c" and loaded.sessions.visitors is None
     assert any("visitor" in name for name in loaded.table)
+
+
+@pytest.mark.parametrize("option", ["session", "user", "weight"])
+def test_a_table_whose_only_sequences_have_another_role_is_explained(option, csv):
+    with pytest.raises(ValueError, match="Cannot tell how"):
+        read_events(csv("id,journey / 1,a > b / 2,b"), **{option: "journey"})
+
+
+def test_a_saved_table_reads_back_whatever_its_covariates_are_called():
+    own = {"journey": ["out", "back"], "category": ["x > y", "x > z"]}
+    sessions = Sequences.from_lists([["a", "b"], ["a"]], covariates=own)
+    again = read_events(session_table(sessions))
+    assert (words(again), again.covariates[list(own)].to_dict("list")) == ("ab a", own)
+
+
+def test_names_in_a_table_that_looks_saved_become_numbers(csv):
+    path = csv("session,visitor,clicks,sequence / 0,jo@x.org,2,a > b / 1,al,1,a / 2,jo@x.org,1,b")
+    assert load_sessions(path).table["visitor"].tolist() == [1, 0, 1]
+    assert load_sessions(path, identifiers=True).table["visitor"][1] == "al"
+
+
+def test_lines_of_one_small_width_may_be_clicks_and_are_asked_about(csv):
+    path = csv("a,b,a / b,a,a / a,a,b")
+    with pytest.raises(ValueError, match="header=False"):
+        read_events(path)
+    assert words(read_events(path, header=False)) == "aba baa aab"

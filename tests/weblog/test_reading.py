@@ -321,3 +321,10 @@ def test_saved_requests_are_read_back(tmp_path):
 def test_real_logs(name, n_requests, rejected, real_data):
     log = read_logs(real_data / name)
     assert (len(log.requests), log.rejected["line"].tolist()) == (n_requests, rejected)
+
+
+def test_a_header_gives_the_field_that_its_name_suggests(write):
+    log_format = '%t "%r" "%{X-Client-IP}i" "%{X-Forwarded-For}i" "%{X-Moz}i" "%{Date}i"'
+    line = '[05/Mar/2024:09:00:00 +0000] "GET /a" "8.8.4.4" "[2001:db8::1]:80, ::1" "prefetch" "x"'
+    (found,) = records(read_logs(write([line]), log_format=log_format))
+    assert (found["client"], found["purpose"], found["time"]) == ("2001:db8::1", "prefetch", NINE)

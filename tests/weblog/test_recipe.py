@@ -152,6 +152,7 @@ def test_no_rare_path_or_address_reaches_an_output():
         ("format = 'clicks'", "format= cannot be"),
         ("removed = 3", "should be a table"),
         ("[removed]\nframes = ['/a']", "should be a table of 'assets'"),
+        ("[fields]\nurl = 'a'", "should be a table of 'time'"),
         ("page = ", "not a TOML recipe"),
     ],
 )

@@ -105,13 +105,11 @@ def parts(views: pl.DataFrame) -> pl.DataFrame:
         by_itself=((col.at_once & follows) | (_IS_POST & stays)).fill_null(False),
         is_crowd=haste.sum().over("visitor") > MANY_VISITORS,
     )
-    by_itself = col.by_itself & ~col.is_document
-    by_itself = pl.when(~col.is_crowd).then(by_itself)
     n_clicking, n_visitors = (
         col.visitor.filter(col.logs_referrer & rows).n_unique() for rows in (col.clicked_from, True)
     )
     views = views.with_columns(
-        evidence=_share(by_itself),
+        evidence=_share(pl.when(~col.is_crowd).then(col.by_itself & ~col.is_document)),
         is_dead_end=(n_clicking <= HARDLY_EVER * n_visitors).over("shape"),
     )
     is_alone = ~(col.at_once | _IS_POST | repeats.shift(-1, fill_value=False))
@@ -156,7 +154,7 @@ def heartbeats(views: pl.DataFrame) -> pl.DataFrame:
     """Requests that repeat at a steady pace, and the paths that most visitors call in this way."""
     call = ("visitor", "page", "query")
     # A clock's reading or a random fraction in a query is there to get past caches.
-    query = col.query.cast(pl.String).str.replace_all(r"\b[12]\d{9}(\d{3})?\b|0\.\d{6,}", "")
+    query = col.query.cast(str).str.replace_all(r"\b[12]\d{9}(\d{3})?\b|0\.\d{6,}", "")
     repeated = views.filter(pl.len().over("visitor", "page") >= LEAST_BEATS).with_columns(query)
     gap = pl.when(~changes(*call)).then(seconds(PAUSE))
     is_steady = (gap >= SHORTEST_BEAT_SECONDS) & (gap.diff().abs() <= 1 + gap / 50)

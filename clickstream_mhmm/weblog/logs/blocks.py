@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import TypeAlias
@@ -96,9 +96,9 @@ def _parts(
     latest = pd.NaT
     n_lines = longest = 0
     for n_blocks, text in enumerate(line_blocks(file, advance), 1):
-        block = text.str.strip_chars(_PADDING).to_frame("text").with_row_index("line", n_lines + 1)
+        block = _numbered(text, n_lines + 1).with_columns(file_number=number)
         n_lines += len(block)
-        for lines in _sections(block.with_columns(file_number=number)):
+        for lines in block.partition_by("section"):
             directive = re.match(DIRECTIVE, lines["text"][0])
             if directive and directive[1].lower() == "date":
                 latest = pd.to_datetime(directive[2], errors="coerce")
@@ -124,10 +124,13 @@ def _parts(
         raise _no_log(file, longest, reading.recipe)
 
 
-def _sections(block: pl.DataFrame) -> list[pl.DataFrame]:
-    """A block in parts, each of which starts at a W3C directive or at the top."""
-    starts = [0, *block["text"].str.contains(DIRECTIVE).arg_true(), len(block)]
-    return [block[start:end] for start, end in pairwise(starts) if start < end]
+def _numbered(text: pl.Series, first: int) -> pl.DataFrame:
+    """Trimmed lines, each with its ``line`` number. Each W3C directive starts a ``section``."""
+    # Trimming copies every line.
+    if text.str.contains(f"^[{_PADDING}]").any() or text.str.contains(f"[{_PADDING}]$").any():
+        text = text.str.strip_chars(_PADDING)
+    lines = text.to_frame("text").with_row_index("line", first)
+    return lines.with_columns(section=text.str.contains(DIRECTIVE).cum_sum())
 
 
 def _no_log(file: Path, longest: int, recipe: Recipe) -> ValueError:
@@ -181,8 +184,7 @@ def _parse(
             more = as_requests(other.cut(runs, reading), other.name, reading)
             requests = pl.concat([requests, more.sort("row").filter(has_neighbour)])
             runs = unread(runs, more)
-    layout = "#Fields line" if isinstance(main, W3C) else f"{name} format"
-    misfit = pl.lit(f"does not fit the {layout}")
+    misfit = pl.lit(f"does not fit the {name} format")
     reason = pl.when(_IS_SHORT).then(misfit).otherwise(pl.lit("longer than 1 MB"))
     return reading.accounted(lines, requests, reason)
 

@@ -13,6 +13,7 @@ import polars as pl
 from polars import col
 
 from ...support.notes import Option, Refusal
+from ..names import request_field
 from ..series import per_value
 from ..times import COMMON, server_times
 from .addresses import ADDRESSES, WITH_PORT
@@ -49,20 +50,11 @@ _DIRECTIVES = {
     # This path is decoded, so it may hold spaces, and it may have been rewritten.
     "U": _Directive("target", r"[^ \t?]+?", r'[^\t?"]+?', rank=2),
     "q": _Directive("query", r"[^ \t]*"),
-    "{args}x": _Directive("query", r"[^ \t]*"),
     "s": _Directive("status", r"[0-9]{3}|-", rank=1),
     ">s": _Directive("status", r"[0-9]{3}|-"),
     "b": _Directive(None, r"[0-9]+|-"),
-    "p": _Directive(None, r"[0-9]+|-"),
     "v": _Directive("host", r'[^ \t,"/]+'),
     "{vhost}x": _Directive("host", _HOST, _HOSTS),
-    "{referer}i": _Directive("referrer", _ANY),
-    "{user-agent}i": _Directive("user_agent", _ANY),
-    "{cookie}i": _Directive("cookie", _ANY),
-    "{x-forwarded-for}i": _Directive("forwarded_for", _ANY),
-    "{x-real-ip}i": _Directive("forwarded_for", _ANY, rank=1),
-    "{sec-purpose}i": _Directive("purpose", _ANY),
-    "{sec-fetch-dest}i": _Directive("destination", _ANY),
     "{content-type}o": _Directive("response_type", _ANY),
     "{target}x": _Directive("target", r"(?:[/*-]|[a-z]+://)[^ \t]*", rank=1),
     "{unquoted}x": _Directive(None, r'(?: [^"]*)?'),
@@ -71,10 +63,18 @@ _DIRECTIVES = {
 # %{?}q stands for nginx's $is_args$args, which is a dash for a query that is not there.
 _SURROUNDED = {"t": r"\[{}\]", "q": r"(?:\?{})?", "?q": r"(?:\?{}|-)?"}
 _SYNONYMS = {
-    **{"a": "h", "{c}h": "{c}a", "B": "b", "O": "b", "V": "v", "{host}i": "v", "{?}q": "q"},
-    **dict.fromkeys(["{cf-connecting-ip}i", "{true-client-ip}i", "{x-client-ip}i"], "{x-real-ip}i"),
-    **dict.fromkeys(["{purpose}i", "{x-purpose}i", "{x-moz}i"], "{sec-purpose}i"),
+    "a": "h",
+    "{c}h": "{c}a",
+    "B": "b",
+    "O": "b",
+    "p": "b",
+    "V": "v",
+    "{host}i": "v",
+    "{args}x": "q",
+    "{?}q": "q",
 }
+# A header gives one of these fields if it has a usual name for it.
+_FROM_HEADERS = ("referrer", "user_agent", "cookie", "forwarded_for", "purpose", "destination")
 _NGINX = {
     "remote_addr": "%h",
     "remote_user": "%u",
@@ -241,6 +241,8 @@ def _chosen(tokens: list[tuple[str, ...]]) -> tuple[dict[int, str], list[str], t
 def _directive(modifier: str, argument: str, letter: str) -> _Directive:
     if letter == "t" and argument:
         return _Directive("time", " +".join([_WORD] * len(argument.split())))
+    if letter == "i" and (field := request_field(argument)) in _FROM_HEADERS:
+        return _Directive(field, _ANY, rank="forwarded" not in argument.lower())
     key = f"{{{argument.lower()}}}{letter}" if argument else letter
     key = ">s" if letter == "s" and ">" in modifier else _SYNONYMS.get(key, key)
     return _DIRECTIVES.get(key, _Directive(None, _ANY if letter in "ioenC" else _WORD))

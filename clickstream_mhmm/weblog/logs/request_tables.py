@@ -55,7 +55,7 @@ def _infer_columns(cells: pl.DataFrame, is_json: bool) -> dict[str, list[str]]:
     found = request_columns(cells.columns)
 
     def holding(role: str, pattern: str) -> list[str]:
-        first = cells.head(100).select(found.get(role, [])).cast(pl.String)
+        first = cells.head(100).select(found.get(role, [])).cast(str)
         return [values.name for values in first if values.str.contains(pattern).any()]
 
     # A time is also how long the answer took, as in nginx's request_time.
@@ -92,11 +92,11 @@ def _fields(table: Table, reading: Reading, is_json: bool = False) -> pl.DataFra
     texts = {}
     for role, names in found.items():
         reading.columns[role].update(names)
-        *better, last = (col(name).cast(pl.String) for name in names)
+        *better, last = (col(name).cast(str) for name in names)
         texts[role] = pl.coalesce(*map(or_null, better), last)
     for role, name in reading.own.items():
         alike = (column for column in cells.columns if plain_name(column) == plain_name(name))
-        texts[role] = pl.coalesce(None, *alike).cast(pl.String)
+        texts[role] = pl.coalesce(None, *alike).cast(str)
     fields = cells.select(**texts)
     if "status" in fields:
         fields = fields.with_columns(observed(fields["status"]).str.strip_suffix(".0"))

@@ -26,7 +26,7 @@ def covariate(table: Table, name: str, rows: pl.Series, is_code: bool) -> pl.Ser
     if is_text and "country" in name.lower():  # NA is also Namibia
         return values
     if is_code and values.dtype != pl.Enum:
-        return labels(values).cast(pl.String)
+        return labels(values).cast(str)
     if not is_text:
         return values
     values = observed(values)
@@ -47,10 +47,10 @@ def session_labels(
     """The sessions' ids, as whole numbers if they are, unless some are missing or come twice."""
     if len(recipe.session) != 1:
         return None
-    text = without_point_zero(table[recipe.session[0]].gather(rows).cast(pl.String))
+    text = without_point_zero(table[recipe.session[0]].gather(rows).cast(str))
     if text.has_nulls() or text.n_unique() < len(text):
         return None
     numbers = text.cast(int, strict=False)
-    if not numbers.cast(pl.String).equals(text):
+    if not numbers.cast(str).equals(text):
         return None if is_private else text.to_numpy()
     return None if is_private and (numbers.abs() > _LARGEST_PLAIN_ID).any() else numbers.to_numpy()

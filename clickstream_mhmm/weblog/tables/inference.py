@@ -53,9 +53,8 @@ def _taken(recipe: Recipe) -> list[str]:
 
 def _guess(table: Table, recipe: Recipe, role: str, names: Iterable[str] | None = None) -> Recipe:
     """Take the one column of a usual name, and ask if others would give another result."""
-    names = [
-        n for n in (table.candidates(role) if names is None else names) if n not in _taken(recipe)
-    ]
+    names = table.candidates(role) if names is None else names
+    names = [name for name in names if name not in _taken(recipe)]
     if getattr(recipe, role) or not names:
         return recipe
     if len(names) > 1:
@@ -72,7 +71,7 @@ def _guess(table: Table, recipe: Recipe, role: str, names: Iterable[str] | None 
 def _holding(table: Table, pattern: str) -> list[str]:
     """The columns in which most of some values, as text, match a pattern."""
     sample = table.cells.gather_every(len(table.cells) // 50 + 1).select(~pl.selectors.nested())
-    texts = sample.select(pl.exclude(pl.Duration, pl.Binary, pl.Object).cast(pl.String))
+    texts = sample.select(pl.exclude(pl.Duration, pl.Binary, pl.Object).cast(str))
     return [text.name for text in texts if 2 * text.str.contains(pattern).sum() > text.count()]
 
 
@@ -91,7 +90,7 @@ def _has_row_per_click(table: Table, recipe: Recipe) -> bool:
         return True
     # A column "sequence" may number the clicks, and x1 and x2 may describe them.
     pages, times = (set(table.candidates(role)) - in_runs for role in ("page", "time"))
-    ids = recipe.session or table.candidates("session")[:1]
+    ids = recipe.session or _first_of(table, "session")
     users = recipe.user or table.candidates("person") or table.candidates("client")
     ids_repeat = ids and table.cells.select({*ids, *users}).is_duplicated().any()
     return bool((ids_repeat and (pages or times)) or (pages and users and times))
@@ -136,15 +135,15 @@ def _ask_about_other_events(table: Table, name: str) -> None:
             )
 
 
-def _parts(table: Table, *parts: str) -> list[str]:
-    """The columns of some parts of a time, as far as the table has each in turn."""
+def _first_of(table: Table, *parts: str) -> list[str]:
+    """The first column of a usual name for each part, as far as the table has each in turn."""
     return [names[0] for names in takewhile(bool, map(table.candidates, parts))]
 
 
 def _dates(table: Table) -> list[str]:
     """The column of dates, or those of the year, month and day."""
-    parts = _parts(table, "year", "month", "day")
-    return _parts(table, "date") or (parts if len(parts) == 3 else [])
+    parts = _first_of(table, "year", "month", "day")
+    return _first_of(table, "date") or (parts if len(parts) == 3 else [])
 
 
 def _guess_time(table: Table, recipe: Recipe) -> Recipe:
@@ -164,7 +163,7 @@ def _guess_time(table: Table, recipe: Recipe) -> Recipe:
         recipe = _guess(table, recipe, "time", filter(may_be_time, moments))
     names = list(recipe.time)
     if not names and _dates(table):
-        clock = _parts(table, "hour", "minute", "second")
+        clock = _first_of(table, "hour", "minute", "second")
         names = dates + clock if len(clock) > 1 else dates
     elif len(names) == 1:
         is_fraction = recipe.time_format == "excel" and (table.numbers(*names) < 1).all()
@@ -234,23 +233,24 @@ def _run_backwards(table: Table, recipe: Recipe) -> bool:
 
 def _for_sessions(table: Table, recipe: Recipe) -> Recipe:
     recipe = replace(recipe, format=(SESSIONS,))
-    ids = [name for name in table.cells.columns if plain_name(name) == "id"]
-    recipe = _guess(table, recipe, "session", (table.candidates("session") + ids)[:1])
-    if not recipe.steps:
-        recipe = _guess(table, recipe, "sequence", _sequences(table))
+    ids = _first_of(table, "session") or _first_of(table, "id")
+    recipe = _guess(table, recipe, "session", ids)
     if table.is_saved:
         recipe = _guess(table, recipe, "weight", {"weight"}.intersection(table.cells.columns))
-        return replace(recipe, sequence_separator=ARROW)
+        return replace(recipe, sequence=recipe.sequence or ("sequence",), sequence_separator=ARROW)
+    if not recipe.steps:
+        recipe = _guess(table, recipe, "sequence", _sequences(table))
     recipe = _guess_user(table, recipe)
     if recipe.sequence:
         mark = recipe.sequence_separator or infer_mark(table, *recipe.sequence)
         return replace(recipe, sequence_separator=mark)
     runs = numbered_columns(table)
-    recipe = recipe.with_options(steps=recipe.steps or _guess_run(table, recipe, runs))
+    if runs and not recipe.steps:
+        recipe = recipe.with_options(steps=_guess_run(table, recipe, runs))
     steps = list(resolved(table, recipe).steps)
     for stem in candidates("time", runs)[:1]:
         if len(runs[stem]) == len(steps) and runs[stem] != steps:
-            times = table.cells[runs[stem]].cast(pl.String).unpivot()["value"].alias(stem)
+            times = table.cells[runs[stem]].cast(str).unpivot()["value"].alias(stem)
             spelling = recipe.time_format or infer_time_format(times)
             recipe = recipe.with_options(time=f"{stem}#", time_format=spelling)
     return recipe
@@ -291,7 +291,7 @@ def _guess_user(table: Table, recipe: Recipe) -> Recipe:
         names = [name for name in names if table[name].null_count() == fewest]
         first, *others = (numbered(table.cells.select({*recipe.session, name})) for name in names)
         names = names[:1] if all(map(first.equals, others)) else names
-    recipe = _guess(table, recipe, "address", table.candidates("client")[:1])
+    recipe = _guess(table, recipe, "address", _first_of(table, "client"))
     if persons and not names and recipe.address and not recipe.session:
         raise Refusal(
             f"In {table.name}, {persons[0]!r} names nobody, and several people may share an "

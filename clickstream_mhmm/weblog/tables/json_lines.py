@@ -19,15 +19,14 @@ Wanted: TypeAlias = Callable[[str], object] | None
 
 
 def json_table(
-    lines: pl.Series, name: str | Path, expected: Iterable[str] = (), wanted: Wanted = None
+    text: pl.Series, name: str | Path, expected: Iterable[str] = (), wanted: Wanted = None
 ) -> Table:
-    """The lines that are JSON objects, as a table of text. The others are blank or rejected.
+    """The trimmed lines that are JSON objects, as a table of text. The others are blank or rejected.
 
     The keys are those of lines spread over the whole, and of the first line with each of the
     ``expected`` names. A column of lists stays one only if some list has several values.
     A log gives ``wanted``, a test of a column's name, and the other columns are not decoded.
     """
-    text = lines.str.strip_chars()
     is_good = text.str.starts_with("{") & text.str.ends_with("}")
     try:
         cells = _decode(text.filter(is_good), expected, wanted)

@@ -40,10 +40,8 @@ def read_tables(files: list[Path], recipe: Recipe) -> tuple[Table, Recipe]:
     named = named_columns(recipe)
     is_open = recipe.header is None and not named and kind_of(files[0]) == TEXT
     if recipe.header is False or (is_open and is_headless(files[0], recipe.separator)):
-        if set(named) - {"sequence"}:
-            raise ValueError("A file without a header has no columns to name. Leave them out.")
         tables = [_sequence_lines(file, recipe.separator) for file in files]
-        recipe = replace(recipe, header=False, sequence=("sequence",))
+        recipe = replace(recipe, header=False, sequence=recipe.sequence or ("sequence",))
     else:
         tables = [read_table(file, recipe.separator, named + recipe.filtered) for file in files]
     return _joined(tables) if len(tables) > 1 else tables[0], recipe
@@ -88,7 +86,7 @@ def read_table(
             raise ValueError(f"{path} is a broken Parquet file. Export it again.") from error
     text, notes = _sheet_text(path) if kind == WORKBOOK else (read_text(path, errors), [])
     if kind == JSON:
-        return json_table(split_lines(text), path, expected)
+        return json_table(split_lines(text).str.strip_chars(), path, expected)
     separator, start, rows = sniff(text, path, separator, expected)
     data = (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).encode()
     del text  # as large as the file
@@ -143,7 +141,7 @@ def _cells(data: bytes, path: Path, separator: str, start: int, width: int) -> p
     except pd.errors.ParserError as error:
         cause = str(error).split("error: ")[-1].strip()
         raise ValueError(f"{path} is not a regular table: {cause}. Mend that line.") from None
-    return pl.from_pandas(forgiven).cast(pl.String)
+    return pl.from_pandas(forgiven).cast(str)
 
 
 def _trimmed(frame: pl.DataFrame, data: bytes) -> pl.DataFrame:

@@ -134,10 +134,10 @@ def encoded(values: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Values numbered from 0 as they first appear, and the distinct ones as text."""
     if values.dtype.is_nested():
         raise ValueError(f"The column {values.name!r} holds lists or records. Name another.")
-    plain = values if values.dtype.is_numeric() else values.cast(pl.String)
+    plain = values if values.dtype.is_numeric() else values.cast(str)
     # Arrow's own pool holds on to what it has freed.
     found = pc.dictionary_encode(plain.to_arrow(), "encode", memory_pool=pa.system_memory_pool())
-    return pl.Series(found.indices, dtype=pl.UInt32), pl.Series(found.dictionary).cast(pl.String)
+    return pl.Series(found.indices, dtype=pl.UInt32), pl.Series(found.dictionary).cast(str)
 
 
 def numbered(keys: pl.DataFrame) -> pl.Series:
@@ -161,7 +161,7 @@ def labels(values: pl.Series) -> pl.Series:
 
 def observed(values: pl.Series) -> pl.Series:
     """Text with nulls in place of the ways in which programs write a missing value."""
-    return values.cast(pl.String).replace(MISSING_MARKS, None)
+    return values.cast(str).replace(MISSING_MARKS, None)
 
 
 def as_numbers(values: pl.Series, points: str = "") -> pl.Series:

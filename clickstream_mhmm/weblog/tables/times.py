@@ -51,7 +51,7 @@ def click_times(table: Table, recipe: Recipe) -> pl.Series:
 
 def _as_clock(values: pl.Series) -> pl.Series:
     """Times of day as text. Workbooks put them on their day zero, and numbers lose their zeros."""
-    text = values.cast(pl.String).str.replace(r"^1899-12-3\d ", "")
+    text = values.cast(str).str.replace(r"^1899-12-3\d ", "")
     return text.str.zfill(6) if text.str.contains(r"^\d{5,6}$").any() else text
 
 
@@ -69,7 +69,7 @@ def joined_times(cells: pl.DataFrame) -> pl.Series:
     first, *rest = cells
     if not rest:
         return first
-    day: Any = first.cast(pl.String).str.replace(r"[ T]00:00:00.*", "")
+    day: Any = first.cast(str).str.replace(r"[ T]00:00:00.*", "")
     if len(rest) > 1 and day.str.contains(r"^\d{4}$").all():  # a year
         day, rest = pl.concat_str(first, *rest[:2], separator="-"), rest[2:]
     if rest:
@@ -90,7 +90,7 @@ def table_times(
         return values.cast(_ELAPSED)
     points = table.points if table else ""
     time_format = time_format or infer_time_format(values, points) or "iso"
-    text = values.cast(pl.String)
+    text = values.cast(str)
     if time_format in EPOCH_UNITS:
         times = read_times(as_numbers(text.str.strip_chars(), points), time_format)
         if table and (times.dt.epoch("s") < LEAST_DATE).all():
@@ -119,7 +119,7 @@ def infer_time_format(values: pl.Series, points: str = "") -> str | None:
     """The spelling that fits most times. There is none for a column that is not text or numbers."""
     if values.dtype.is_temporal():
         return None
-    text = values.cast(pl.String)
+    text = values.cast(str)
     sample = text.drop_nulls().gather_every(text.count() // 20 + 1).str.strip_chars()
     is_compact = sample.str.contains(r"^(19|20)\d\d[01]\d[0-3]\d( ?\d{6})?$").all()
     is_number = sample.str.contains(_NUMBER) & ~sample.str.contains(_DOTTED)

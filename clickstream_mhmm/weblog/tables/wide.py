@@ -65,11 +65,11 @@ def wide_clicks(table: Table, recipe: Recipe) -> pl.DataFrame:
 
 
 def _steps(names: Sequence[str]) -> pl.Expr:
-    return pl.concat_list(col(names).cast(pl.String).replace([*MISSING_MARKS, _VOID], None))
+    return pl.concat_list(col(names).cast(str).replace([*MISSING_MARKS, _VOID], None))
 
 
 def _text(paths: pl.Series) -> pl.Series:
-    return paths.cast(pl.String).str.strip_chars().replace("", None)
+    return paths.cast(str).str.strip_chars().replace("", None)
 
 
 def _split(paths: pl.Series, mark: str) -> pl.Series:
