@@ -130,7 +130,7 @@ def map_areas(
     tests = [(a, one, _tests(one, views)) for a, patterns in rules.items() for one in patterns]
     cases = views.select({"path"}.union(column for *_, pairs in tests for column, _ in pairs))
     kinds = cases.unique().drop_nulls("path")
-    texts = kinds.cast(str)
+    texts = kinds.cast(pl.String)
     order = list(rules | {OTHER: []})
     found = pl.repeat(OTHER, len(kinds), dtype=pl.Enum(order), eager=True)
     matching = set()

@@ -85,8 +85,8 @@ def _by_segment(paths: pl.DataFrame, views: pl.DataFrame) -> pl.DataFrame:
     skipped = inside.filter(is_language | (col.n.sum() > most * int(paths["n"].sum())))
     paths = _with_sizes(pl.concat([skipped, paths]).unique("path", keep="first"))
     paths = paths.filter(col.size >= MIN_SHARE * len(views))
-    names = paths["path", "name"]
-    named = views["path"].replace_strict(*names, default=None, return_dtype=pl.Categorical)
+    pairs = paths["path", "name"]
+    named = views["path"].replace_strict(*pairs, default=None, return_dtype=pl.Categorical)
     paths = paths.filter(col.name.is_in(list(nameable(named, views["visitor"]))))
     tail = col.rest.str.head(1).replace("/", "/*")
     return paths.with_columns(pattern=mapped(paths["head"], _literal, str) + tail)

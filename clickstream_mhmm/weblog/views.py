@@ -64,7 +64,7 @@ def page_views(log: Log | pd.DataFrame, **options: Any) -> pd.DataFrame:
     for note in hidden_visitors(cleaned.views):
         warnings.warn(note, stacklevel=3)
     table = log.requests[cleaned.reasons.is_null().to_numpy()]
-    respelt = cleaned.views.select("path", "host", "client").cast(str).to_pandas()
+    respelt = cleaned.views.select("path", "host", "client").cast(pl.String).to_pandas()
     table = table.assign(**respelt.set_axis(table.index))
     table.attrs["notes"] = cleaning_notes(cleaned)
     return table

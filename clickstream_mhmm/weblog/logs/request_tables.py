@@ -55,7 +55,7 @@ def _infer_columns(cells: pl.DataFrame, is_json: bool) -> dict[str, list[str]]:
     found = request_columns(cells.columns)
 
     def holding(role: str, pattern: str) -> list[str]:
-        first = cells.head(100).select(found.get(role, [])).cast(str)
+        first = cells.head(100).select(found.get(role, [])).cast(pl.String)
         return [values.name for values in first if values.str.contains(pattern).any()]
 
     # A time is also how long the answer took, as in nginx's request_time.

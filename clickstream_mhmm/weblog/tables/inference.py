@@ -250,7 +250,7 @@ def _for_sessions(table: Table, recipe: Recipe) -> Recipe:
     steps = list(resolved(table, recipe).steps)
     for stem in candidates("time", runs)[:1]:
         if len(runs[stem]) == len(steps) and runs[stem] != steps:
-            times = table.cells[runs[stem]].cast(str).unpivot()["value"].alias(stem)
+            times = table.cells[runs[stem]].cast(pl.String).unpivot()["value"].alias(stem)
             spelling = recipe.time_format or infer_time_format(times)
             recipe = recipe.with_options(time=f"{stem}#", time_format=spelling)
     return recipe

@@ -21,7 +21,7 @@ Wanted: TypeAlias = Callable[[str], object] | None
 def json_table(
     text: pl.Series, name: str | Path, expected: Iterable[str] = (), wanted: Wanted = None
 ) -> Table:
-    """The trimmed lines that are JSON objects, as a table of text. The others are blank or rejected.
+    """Trimmed lines that are JSON objects, as a table of text. The others are blank or rejected.
 
     The keys are those of lines spread over the whole, and of the first line with each of the
     ``expected`` names. A column of lists stays one only if some list has several values.

@@ -141,7 +141,7 @@ def _cells(data: bytes, path: Path, separator: str, start: int, width: int) -> p
     except pd.errors.ParserError as error:
         cause = str(error).split("error: ")[-1].strip()
         raise ValueError(f"{path} is not a regular table: {cause}. Mend that line.") from None
-    return pl.from_pandas(forgiven).cast(str)
+    return pl.from_pandas(forgiven).cast(pl.String)
 
 
 def _trimmed(frame: pl.DataFrame, data: bytes) -> pl.DataFrame:
