@@ -228,8 +228,8 @@ class Sequences:
     @cached_property
     def observed_clicks(self) -> NDArray[np.int64]:
         """(n,) clicks in each session that are not missing."""
-        unseen = np.searchsorted(self.offsets, np.flatnonzero(self.codes == MISSING), "right") - 1
-        return read_only(self.lengths - np.bincount(unseen, minlength=len(self)), np.int64)
+        unseen_before = np.flatnonzero(self.codes == MISSING).searchsorted(self.offsets)
+        return read_only(self.lengths - np.diff(unseen_before), np.int64)
 
     @cached_property
     def n_observed(self) -> float:
@@ -265,9 +265,7 @@ class Sequences:
 
     def covariate(self, name: str) -> pd.Series:
         """One column of the covariates."""
-        if name not in self.covariates:
-            raise _not_read("covariate", name, self.covariates)
-        return self.covariates[name]
+        return column(self.covariates, name)
 
     def channel(self, name: str) -> Sequences:
         """One of the further channels, as sessions of its own."""
@@ -342,6 +340,14 @@ class Sequences:
         table.insert(0, "path", [p if len(p) <= 90 else f"{p[:90]}…" for p in paths], True)
         size = f"{len(self):,} sessions, {len(self.codes):,} clicks, {len(self.symbols):,} symbols"
         return part("summary", [size], {"": table.to_html()})
+
+
+def column(table: pd.DataFrame, name: str) -> pd.Series:
+    """A covariate. Names match by their text, as a saved model spells the column 3 as "3"."""
+    names = list(map(str, table.columns))
+    if str(name) not in names:
+        raise _not_read("covariate", name, table)
+    return table.iloc[:, names.index(str(name))]
 
 
 def _not_read(kind: str, name: str, known: Iterable[Any]) -> Refusal:

@@ -33,10 +33,13 @@ CRITERIA = {
 }
 
 
-def criterion_named(name: str) -> str:
-    known = {known.lower(): known for known in (HELD_OUT, *CRITERIA)}
+def criterion_named(name: str, in_grid: bool = False) -> str:
+    """The criterion in its own spelling. A grid lacks the rivals that held-out prediction needs."""
+    known = {known.lower(): known for known in (CRITERIA if in_grid else [HELD_OUT, *CRITERIA])}
     if str(name).lower() not in known:
-        raise ValueError(f"There is no criterion {name!r}. Choose from {listed(known.values())}.")
+        raise ValueError(
+            f"There is no criterion {name!r} here. Choose from {listed(known.values())}."
+        )
     return known[name.lower()]
 
 

@@ -83,14 +83,15 @@ class Refit(NamedTuple):
             board = search.settle(starts, close if sample.multiples is None else self.df / 2)
             if sources and len(self.structure) > 1:
                 # A small cluster may show only now, so those who missed it get a few more tries.
-                search.yardsticks = [Starts.at(point[None], "") for point in self.known]
+                search.yardsticks = self.known
                 board = search.evolve(board, 4, 0, self.df / 2, most_rounds=3)
             sources = list(map(search.batch.counts_in, board.winners.vectors))
         return search.batch, board.winners
 
     def classify(self) -> tuple[Array, NDArray[np.int16]]:
         """(W, n) each session's log-likelihood and likeliest cluster under each refit."""
-        return BatchEM.classify(*self.run())
+        batch, winners = self.run()
+        return batch.classify(winners.points)
 
 
 def resamples(sessions: Sequences, n: int, rng: np.random.Generator) -> NDArray[Any]:
@@ -103,7 +104,7 @@ def resamples(sessions: Sequences, n: int, rng: np.random.Generator) -> NDArray[
 def labels_of(fit: Estimate) -> NDArray[np.int16]:
     """(n,) each session's likeliest cluster."""
     batch, point = fit.in_engine()
-    return batch.classify(Starts.at(point[None], ""))[1][0]
+    return batch.classify(point[None])[1][0]
 
 
 def jaccard(labels: NDArray[Any], others: NDArray[Any], weights: Array, n: int) -> Array:
@@ -180,19 +181,19 @@ class Refits:
             self._corpora[family, is_resampled] = shrunk(training.corpus, weightings)
         corpus = self._corpora[family, is_resampled][len(structure) > 1]
         prior = ON_HIDDEN if family.hidden else ON_CHAINS
-        packing = Packing(corpus, structure)
         template = None
         if constrained:
             given = constrained.training.settings.prior
             prior = replace(prior, fixed=given.fixed, tied=given.tied)
-            template = training.point_of(packing, constrained.model)
+            template = training.point_of(Packing(corpus, structure), constrained.model)
         settings = EMSettings(training.settings.max_iter, 1e-7, prior=prior)
         df = training.degrees_of_freedom(structure)
         seed = [self.seed, is_resampled, family.hidden, family.back, *structure]
         known = []
         if model := self.known.get(size):
-            in_order = model.reordered(np.argsort(model.structure, kind="stable").tolist())
-            known.append(training.point_of(packing, in_order))
+            packing = Packing(corpus, model.structure)
+            order = np.argsort(model.structure, kind="stable"), map(np.arange, structure)
+            known.append(packing.reordered(training.point_of(packing, model), *order))
         return Refit(corpus, structure, settings, self.samples, df, seed, known, template)
 
     def held_out(self, sizes: Iterable[Size], executor: Any = None, bar: Any = None) -> list[Array]:

@@ -59,14 +59,14 @@ def shrunk(corpus: Corpus, weightings: Array) -> tuple[Corpus, Corpus]:
     """
     tokens = corpus.tokens
     counts = np.zeros((len(weightings), tokens.one))
-    if tokens.stays.groups:
-        # One stay, spread over all intervals, keeps a state of few stays from a spread of zero.
-        counts[:, tokens.extras[-1].rows] = 1 / tokens.extras[-1].width
+    # One stay, spread over all intervals, keeps a state of few stays from a spread of zero.
+    intervals = tokens.rows_of["stays"]
+    counts[:, intervals] = 1 / intervals.shape[1]
     single = corpus.under(weightings, counts.copy())
     if corpus.family.hidden:
         return single, single
     steps = tokens.step_row
-    pages = tokens.pages.rows
+    pages = tokens.pages
     for own, prior in zip(_one_chain(single, em.COUNTS), counts, strict=True):
         popularity = own[steps].sum(axis=0) + 1
         centre = np.bincount(steps.ravel(), np.tile(popularity / popularity.sum(), len(steps)))

@@ -1,7 +1,7 @@
 """Sessions made ready for EM, and the way between the engine's flat vectors and models."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,9 @@ from ..support.folds import Units
 from ..support.words import listed
 from .engine.batch_em import BatchEM
 from .engine.corpus import Corpus
+from .engine.kernels import em
 from .engine.leaderboard import AGREEMENT, Leaderboard
-from .engine.observations import Family, stay_unit
+from .engine.observations import CHANNEL, LEAVE, STAY_SHAPES, Family, stay_unit
 from .engine.packing import MEMBERSHIP, Packing, Structure
 from .engine.search import EMSettings
 from .mixture.checks import check_size
@@ -104,20 +105,22 @@ class TrainingSet:
     ) -> None:
         check_sessions(sessions)
         table = sessions.covariates
-        self.design = covariates if isinstance(covariates, Design) else Design.of(table, covariates)
-        self.sessions = sessions
-        self.family = family
-        self.settings = settings
-        self._others: dict[Family, TrainingSet] = {}
-        pattern, rows = self.design.distinct(table)
-        if unknown := self.design.unknown_levels(rows):
+        design = covariates if isinstance(covariates, Design) else Design.of(table, covariates)
+        pattern, rows = design.distinct(table)
+        if unknown := design.unknown_levels(rows):
             raise ValueError(
                 f"The starting model has no level {listed(unknown)}. "
                 "Give it these levels, or leave those sessions out."
             )
-        self.design = self.design.with_shares(rows, np.bincount(pattern, sessions.weights))
-        self.matrix = self.design.matrix(rows)
-        self.basis = estimable_basis(self.matrix[np.bincount(pattern, sessions.weights) > 0])
+        self.sessions = sessions
+        self.family = family
+        self.settings = settings
+        self._others: dict[Family, TrainingSet] = {}
+        weights = np.bincount(pattern, sessions.weights)
+        self.design = design.with_shares(rows, weights)
+        self.rows = rows  # of the covariates, one for each pattern
+        self.matrix = design.matrix(rows)
+        self.basis = estimable_basis(self.matrix[weights > 0])
         matrix = self.matrix @ self.basis
         self.corpus = Corpus(sessions, family, pattern, matrix, every_step, in_logarithms)
 
@@ -168,7 +171,7 @@ class TrainingSet:
         )
 
     def is_within_limits(self, structure: Structure) -> bool:
-        size = sum(s * (1 + s + self.corpus.tokens.one) for s in structure)
+        size = Packing(self.corpus, structure).n_probabilities
         return size + (len(structure) * self.basis.shape[1]) ** 2 <= _MAX_CELLS
 
     def check(self, structure: Structure) -> None:
@@ -185,39 +188,57 @@ class TrainingSet:
             gamma = np.linalg.lstsq(self.corpus.matrix, self.matrix @ logits)[0]
         else:
             gamma = np.vstack([logits, np.zeros((self.basis.shape[1] - 1, model.n_clusters))])
-        return batch.join(model.clusters_for(self.corpus), gamma.T.astype(float))
+        return batch.packed(model.parts, gamma.T)
 
-    def model_at(self, batch: Packing, point: Array, multiples: Any = 1) -> Mixture:
-        """The reverse of ``point_of``; the cluster weights are a mean under these weights."""
-        logits = self.basis @ batch.gamma(point).T
+    def cluster_weights(self, gamma: Array, multiples: Any = 1) -> Array:
+        """(K,) the mean of P(cluster | covariates), under multiples of the sessions' weights."""
         sessions = np.bincount(self.corpus.pattern, self.corpus.weights * multiples)
-        weights = sessions @ np.exp(log_softmax(self.matrix @ logits)[0]) / sessions.sum()
-        labels = {name: self.sessions.channels[name].symbols for name in self.family.channels}
-        others: dict[str, Any] = {"symbols": self.sessions.symbols, "channel_symbols": labels}
-        if self.design.levels:
-            others |= {"coefficients": logits - logits[:, :1], "covariates": self.design.levels}
-            others |= {"interactions": self.design.interactions, "level_shares": self.design.shares}
-        parts = list(map(self.corpus.unpack, batch.split(point)))
-        kind = MHMM if self.family.hidden else MMM
-        return kind.from_parts(parts, self.family, cluster_weights=weights, **others)
+        return sessions @ np.exp(log_softmax(self.corpus.matrix @ gamma.T)[0]) / sessions.sum()
 
-    def model_of(self, batch: BatchEM, board: Leaderboard, reorder: bool = True) -> Mixture:
-        """The best start as a model: clusters by falling size, states by falling use."""
-        model = self.model_at(batch, board.point)
-        counts = board.counts(batch)
-        moves = [own.transition for own in counts]
-        if not self.family.hidden:
-            moves = [own.emission[0, self.corpus.tokens.step_row[:-1]] for own in counts]
-        dead_ends = [(own.sum(axis=1) < _NO_MOVES).tolist() for own in moves]
-        model = model.changed(names={"dead_ends": dead_ends})
-        if not reorder:
-            return model
-        order = np.argsort(-model.cluster_weights, kind="stable").tolist()
-        pages = self.corpus.tokens.pages.rows
-        use = [own.emission[:, pages].sum(axis=1) for own in counts]
-        if set(self.settings.prior.tied) - {"back"}:
-            use = [np.sum(use, axis=0)] * len(use)  # so that the states still correspond
-        return model.reordered(order, [np.argsort(-use[k], kind="stable") for k in order])
+    def model_at(
+        self, batch: Packing, point: Array, multiples: Any = 1, names: Any = None
+    ) -> Mixture:
+        """The reverse of ``point_of``."""
+        family = self.family
+        gamma = batch.gamma(point)
+        tables = partial(batch.tables, vector=batch.shared_out(point))
+        kind: Any = partial(MHMM, emission=tables("emission")) if family.hidden else MMM
+        return kind(
+            tables("initial"),
+            tables("transition"),
+            cluster_weights=self.cluster_weights(gamma, multiples),
+            symbols=self.sessions.symbols,
+            back=[own[0, 1] for own in tables("back")] if family.back else None,
+            channels={name: tables(CHANNEL + name) for name in family.channels},
+            channel_symbols={
+                name: self.sessions.channels[name].symbols for name in family.channels
+            },
+            exits=[own[:, LEAVE] for own in tables("exits")] if family.exits else None,
+            stays=tables(STAY_SHAPES) if family.stay_unit else None,
+            stay_unit=family.stay_unit or 1,
+            names=names,
+            **self.design.arguments(self.basis @ (gamma - gamma[0]).T),
+        )
+
+    def model_of(self, batch: Packing, board: Leaderboard, like: Mixture | None = None) -> Mixture:
+        """The best start as a model, with the order and names of one that it is ``like``.
+
+        Without one, the clusters come by falling size, and the states by falling use.
+        """
+        point, counts = board.leaders.vectors[0, [em.ACCEPTED, em.COUNTS]]
+        if not like:
+            order = np.argsort(-self.cluster_weights(batch.gamma(point)), kind="stable")
+            pages = self.corpus.tokens.pages
+            use = [own.emission[:, pages].sum(axis=1) for own in batch.split(counts)]
+            if set(self.settings.prior.tied) - {"back"}:
+                use = [np.sum(use, axis=0)] * len(use)  # so that the states still correspond
+            states = [np.argsort(-use[k], kind="stable") for k in order]
+            point, counts = (batch.reordered(own, order, states) for own in (point, counts))
+            batch = Packing(self.corpus, tuple(map(len, states)))
+        moves = batch.tables("transition", counts)
+        names = like.names._asdict() if like else {}
+        names["dead_ends"] = [(own.sum(axis=1) < _NO_MOVES).tolist() for own in moves]
+        return self.model_at(batch, point, names=names)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -136,7 +136,7 @@ def test_names_appear_in_results_and_are_saved(tmp_path):
     assert model.score(sessions) == model.score(fit.sessions) == plain.model.score(sessions)
     assert model.state_posteriors(sessions).columns[1] == ("movers", "late")
     assert model.predict_next(sessions).columns.tolist() == ["Home", 2, "Café"]
-    assert model.reordered([1, 0], [[0], [1, 0]]).names.states == ((), ("late", "early"))
+    assert cm.fit_mhmm(sessions, init=model).model.names.states == (("early", "late"), ())
     assert fit.bootstrap(3).stability.index.tolist() == ["movers", "stayers"]
     assert "Cluster 0" not in repr(fit.summary()) and "stayers: emissions" in repr(fit.summary())
     with pytest.raises(ValueError, match="2 different names"):

@@ -176,8 +176,11 @@ def test_switched_labels_are_put_back():
     density = Density(batch, point, dict.fromkeys([*PARTS, "cluster_weights"], 1.0))
     labels = Labels(density, np.random.default_rng(0).normal(size=(8, density.size)))
     flips = [0, 1], [1, 0]
-    models = [START.reordered(order, states) for order, *states in product(flips, repeat=3)]
-    x = density.coordinates(np.array([fit.training.point_of(batch, model) for model in models]))
+    points = [batch.reordered(point, order, own) for order, *own in product(flips, repeat=3)]
+    models = [fit.training.model_at(batch, own) for own in points]
+    scores = [model.score(fit.sessions) for model in models]
+    assert scores == pytest.approx([fit.log_likelihood] * 8)
+    x = density.coordinates(np.array(points))
     assert labels.are_in_order(x).tolist() == [True] + [False] * 7
     np.testing.assert_allclose(labels.reordered(x, labels.orders(x)), x[[0] * 8], atol=1e-12)
 

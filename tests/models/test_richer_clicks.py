@@ -155,7 +155,7 @@ def test_results_show_save_and_resample_everything(hidden, tmp_path):
     words = cm.describe_profiles(fit.model, sessions)[0]._repr_markdown_()
     assert all(part in words for part in ("go back", "Time on a page", "Their colour"))
     figure = cm.plots.state_graphs(fit.model)
-    assert f"exit {fit.model.exits[0][0]:.2f}" in "".join(
+    assert f"exit {fit.model.exits[0].max():.2f}" in "".join(
         t.get_text() for t in figure.axes[0].texts
     )
 

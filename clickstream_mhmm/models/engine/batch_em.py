@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,11 @@ from .packing import Packing
 _WORK_PER_CALL = 2e8  # about a tenth of a second, after which an interrupt gets through
 _WORK_FOR_THREADS = 2e6
 _REPACK_EVERY = 40  # iterations, after which finished starts give up their lanes
+
+
+def in_lanes(items: NDArray[Any]) -> list[NDArray[Any]]:
+    """The items in groups that the kernel takes at once."""
+    return [items[first : first + WIDTH] for first in range(0, len(items), WIDTH)]
 
 
 class Entropy(NamedTuple):
@@ -55,11 +60,20 @@ class Starts:
         return len(self.numbers)
 
     def __getitem__(self, rows: Any) -> Starts:
-        return Starts(self.vectors[rows].copy(), self.numbers[rows].copy(), self.origins[rows])
+        return Starts(*(part[rows].copy() for part in vars(self).values()))
 
     @property
     def objective(self) -> Array:
         return self.numbers[:, em.OBJECTIVE]
+
+    @property
+    def log_likelihood(self) -> Array:
+        return self.numbers[:, em.LOG_LIKELIHOOD]
+
+    @property
+    def points(self) -> Array:
+        """(n, P) where each has got to."""
+        return self.vectors[:, em.ACCEPTED]
 
     @property
     def weightings(self) -> NDArray[np.int64]:
@@ -89,9 +103,10 @@ class BatchEM(Packing):
         return work + (self.size - self.n_probabilities) ** 3 // 10
 
     def advance(
-        self, starts: Starts, rows: NDArray[Any], options: em.RunOptions, with_scores: bool = False
+        self, starts: Starts, options: em.RunOptions, rows: NDArray[Any], with_scores: bool = False
     ) -> Buffers:
         """Run the kernel on up to WIDTH of the starts, in place."""
+        stop_if_cancelled()
         corpus = self.corpus
         n_clusters = len(self.structure)
         most = max(self.structure)
@@ -137,20 +152,15 @@ class BatchEM(Packing):
         numbers[:, em.RUNNING] = numbers[:, em.ITERATIONS] < max_iter
         while (live := np.flatnonzero(numbers[:, em.RUNNING])).size:
             before = numbers[:, em.ITERATIONS].sum()
-            groups = [live[i : i + WIDTH] for i in range(0, len(live), WIDTH)]
             n_steps = max(1, int(_WORK_PER_CALL / self.work_per_step))
-            if len(groups) > 1 and tol:
+            if len(live) > WIDTH and tol:
                 n_steps = min(n_steps, _REPACK_EVERY)
             options = em.RunOptions(n_steps, max_iter, float(min_gain), bool(accelerate), False)
-
-            def run_group(rows: NDArray[Any], options: em.RunOptions = options) -> None:
-                stop_if_cancelled()
-                self.advance(starts, rows, options)
-
+            run_group = partial(self.advance, starts, options)
             if min(n_steps, max_iter) * self.work_per_step < _WORK_FOR_THREADS:
-                list(map(run_group, groups))
+                list(map(run_group, in_lanes(live)))
             else:
-                in_parallel(run_group, groups)
+                in_parallel(run_group, in_lanes(live))
             if bar is not None:
                 bar.update(int(numbers[:, em.ITERATIONS].sum() - before))
         return starts
@@ -162,19 +172,28 @@ class BatchEM(Packing):
         starts = Starts.at(points, "")
         starts.numbers[:, em.RUNNING] = 1
         options = em.RunOptions(1, 0, 0.0, False, with_entropy)
-        return starts, self.advance(starts, np.arange(len(points)), options, with_scores)
+        return starts, self.advance(starts, options, np.arange(len(points)), with_scores)
 
-    def case_scores(self, starts: Starts) -> Array:
-        """(2, starts, cases) each case's log-likelihood and likeliest cluster, under each start."""
-        scores = []
-        for first in range(0, len(starts), WIDTH):
-            points = starts.vectors[first : first + WIDTH, em.ACCEPTED]
-            scores.append(self.evaluate(points, with_scores=True)[1].scores[..., : len(points)])
-        return np.concatenate(scores, axis=2).transpose(1, 2, 0).clip(-1e200)
+    def at_each(self, points: Array, **options: bool) -> Iterator[Evaluation]:
+        """The same at any number of points, one by one."""
+        for group in in_lanes(points):
+            starts, work = self.evaluate(group, **options)
+            for lane, vectors in enumerate(starts.vectors):
+                own = Buffers._make(buffer[..., lane] for buffer in work)
+                found = vectors[em.ACCEPTED], vectors[em.COUNTS], starts.log_likelihood[lane]
+                yield Evaluation(self, *found, own)
 
-    def classify(self, starts: Starts) -> tuple[Array, NDArray[np.int16]]:
-        """The same for each session, as two arrays (starts, n)."""
-        log_likelihoods, clusters = self.case_scores(starts)
+    def at(self, point: Array, with_entropy: bool = True) -> Evaluation:
+        return next(self.at_each(point[None], with_entropy=with_entropy))
+
+    def case_scores(self, points: Array) -> Array:
+        """(2, points, cases) each case's log-likelihood and likeliest cluster, at each point."""
+        scores = [found.work.scores.T for found in self.at_each(points, with_scores=True)]
+        return np.stack(scores, axis=1).clip(-1e200)
+
+    def classify(self, points: Array) -> tuple[Array, NDArray[np.int16]]:
+        """The same for each session, as two arrays (points, n)."""
+        log_likelihoods, clusters = self.case_scores(points)
         cases = self.corpus.forest.session_case
         return log_likelihoods[:, cases], clusters.astype(np.int16)[:, cases]
 
@@ -182,15 +201,9 @@ class BatchEM(Packing):
         """The expected counts among the vectors of one start."""
         return self.split(vectors[em.COUNTS] * self.is_count)
 
-    def at(self, point: Array, with_entropy: bool = True) -> Evaluation:
-        starts, work = self.evaluate(point[None], with_entropy)
-        log_likelihood = float(starts.numbers[0, em.LOG_LIKELIHOOD])
-        vectors = starts.vectors[0]  # where the kernel has added the stays' chances to the point
-        return Evaluation(self, vectors[em.ACCEPTED], vectors[em.COUNTS], log_likelihood, work)
-
 
 class Evaluation(NamedTuple):
-    """What one E-step finds at one point."""
+    """What one E-step finds at one point, to which the kernel has added the stays' chances."""
 
     batch: BatchEM
     point: Array
@@ -208,21 +221,21 @@ class Evaluation(NamedTuple):
         batch, point, counts, log_likelihood, work = self
         corpus = batch.corpus
         joint = log_likelihood + _surprise(counts * batch.is_count, point) - self._entropy_of_back()
-        joint += _surprise(work.assigned[..., 0], work.prior[..., 0])
-        cluster = max(0.0, float(work.cluster_entropy[0, 0])) if len(batch.structure) > 1 else 0.0
+        joint += _surprise(work.assigned, work.prior)
+        cluster = max(0.0, work.cluster_entropy.item()) if len(batch.structure) > 1 else 0.0
         is_observed = max(batch.structure) == 1 and not corpus.tokens.has_gaps
-        state = 0.0 if is_observed else max(0.0, joint - cluster)
+        state = 0.0 if is_observed else max(0.0, float(joint) - cluster)
         return Entropy(cluster * corpus.scale, state * corpus.scale)
 
     def _entropy_of_back(self) -> float:
         """The doubt whether a return came by the Back button, which is no part of the path."""
         tokens = self.batch.corpus.tokens
-        tables = np.split(self.work.tables[..., 0], self.batch.places.tables[1:-1], axis=1)
+        tables = np.split(self.work.tables, self.batch.places.tables[1:-1], axis=1)
         total = 0.0
-        for own, s in zip(tables, self.batch.structure * tokens.back.groups, strict=False):
+        for own, s in zip(tables, self.batch.structure, strict=True):
             values, slopes = own.reshape(2, -1, s)[:, 1 + s :]
             returning = values[tokens.returns]
-            back = values[tokens.back.first + 1]
+            back = values[tokens.back[1:]]
             for part in back, returning - back:
                 total += _surprise(slopes[tokens.returns] * part, part / returning.clip(1e-300))
         return total

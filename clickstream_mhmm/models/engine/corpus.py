@@ -1,6 +1,5 @@
 """Sessions in the form that the EM kernel reads: tokens in a forest, and covariate patterns."""
 
-from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -11,9 +10,9 @@ from numpy.typing import NDArray
 
 from ...sequences import Array, Sequences
 from ...support.folds import survey_scale
-from .kernels.logit import FLOOR, SparseDesign
+from .kernels.logit import SparseDesign
 from .kernels.tree import Forest, build_forest
-from .observations import Family, log_edges
+from .observations import Family
 from .tokens import Tokens
 
 _FACTORS_PER_RESCALING = 16
@@ -30,27 +29,14 @@ class Cluster(NamedTuple):
     transition: Array  # (S, S)
     emission: Array  # (S, the parameter rows of ``Tokens``)
 
+    @property
+    def n_states(self) -> int:
+        return len(self.initial)
+
     def keeping(self, states: NDArray[Any]) -> "Cluster":
         """A copy with some of the states, in the given order."""
         transition = self.transition[states][:, states]
         return Cluster(self.initial[states], transition, self.emission[states])
-
-
-class ModelCluster(NamedTuple):
-    """One cluster's parameters as a model has them; a chain's states are its pages."""
-
-    initial: Array
-    transition: Array
-    emission: Array
-    back: float | None
-    extras: Sequence[Array]  # (S, values) for each channel, then the exits
-    stays: Array | None  # (S, 2) median and spread
-
-    def keeping(self, states: NDArray[Any]) -> "ModelCluster":
-        """A copy with its hidden states in another order."""
-        stays = None if self.stays is None else self.stays[states]
-        extras = [table[states] for table in self.extras]
-        return ModelCluster(*Cluster(*self[:3]).keeping(states), self.back, extras, stays)
 
 
 class Corpus:
@@ -159,61 +145,8 @@ class Corpus:
         """Expected counts from a corpus of the same sessions, with Back added or taken out."""
         if self.family.back == source.family.back:
             return cluster
-        counts = np.delete(cluster.emission, source.tokens.back.rows, axis=1)
+        counts = np.delete(cluster.emission, source.tokens.back, axis=1)
         if self.family.back:
-            clicks = counts[:, self.tokens.pages.rows].sum(axis=1, keepdims=True)
-            counts = np.insert(counts, [self.tokens.back.first] * 2, clicks * [0.9, 0.1], axis=1)
+            clicks = counts[:, self.tokens.pages].sum(axis=1, keepdims=True)
+            counts = np.insert(counts, [self.tokens.back[0]] * 2, clicks * [0.9, 0.1], axis=1)
         return cluster._replace(emission=counts)
-
-    def further_counts(self, clusters: list[Cluster]) -> dict[str, Any]:
-        """The expected counts of Back, the channels, exits and stays, by name."""
-        family = self.family
-        tokens = self.tokens
-        names = [*family.channels, *["exits"] * family.exits, "stays"]
-        found: dict[str, Any] = {
-            name: [own.emission[:, part.rows].reshape(-1, part.width) for own in clusters]
-            for name, part in [("back", tokens.back), *zip(names, tokens.extras, strict=False)]
-            if part.groups
-        }
-        if family.stay_unit:
-            found["stay_edges"] = np.exp(log_edges(family.stay_unit, tokens.extras[-1].width))
-        return found
-
-    def pack(self, given: ModelCluster) -> Cluster:
-        """A model's cluster as the kernel takes it."""
-        tokens = self.tokens
-        initial, transition, pages = given[:3]
-        if not self.family.hidden:
-            steps = np.append(transition, initial)
-            pages = np.bincount(tokens.step_row.ravel(), steps).astype(float)
-            initial = np.ones(1)
-            transition = np.ones((1, 1))
-        emission = np.ones((len(initial), tokens.one))
-        emission[:, tokens.pages.rows] = pages
-        if given.back is not None:
-            emission[:, tokens.back.rows] = 1 - given.back, given.back
-        # The intervals of the stays are left to the kernel.
-        for part, table in zip(tokens.extras, given.extras, strict=False):
-            emission[:, part.rows] = table.reshape(len(initial), -1)
-        if given.stays is not None:
-            emission[:, tokens.stays.rows] = given.stays.reshape(len(initial), -1)
-        return Cluster(initial, transition, emission)
-
-    def unpack(self, cluster: Cluster) -> ModelCluster:
-        """The reverse of ``pack``."""
-        tokens = self.tokens
-        family = self.family
-        initial, transition, table = cluster
-        pages = table[:, tokens.pages.rows]
-        if not family.hidden:
-            steps = (pages[0] / np.bincount(tokens.step_row.ravel()))[tokens.step_row]
-            steps = np.where(pages[0, tokens.step_row] >= FLOOR, steps.clip(FLOOR), steps)
-            initial = steps[-1]
-            transition = steps[:-1]
-            pages = np.eye(tokens.n_symbols)
-        back = float(table[0, tokens.back.rows][1]) if family.back else None
-        extras = [table[:, part.rows].reshape(-1, part.width) for part in tokens.extras]
-        if not family.stay_unit:
-            return ModelCluster(initial, transition, pages, back, extras, None)
-        stays = table[:, tokens.stays.rows].reshape(-1, 2)
-        return ModelCluster(initial, transition, pages, back, extras[:-1], stays)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,11 @@ from .kernels import em
 from .kernels.lanes import WIDTH
 
 AGREEMENT = 1.0  # nats from the best within which a start counts as having reached it
+
+
+def _record(starts: Starts) -> Starts:
+    """How the starts fared, without their parameters."""
+    return replace(starts, vectors=starts.vectors[:, :0])
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,7 @@ class Leaderboard:
         for i in np.argsort(-starts.objective, kind="stable"):
             ahead = leads & (weightings == weightings[i])
             leads[i] = ahead.sum() < n and (alike is None or not alike[i, ahead].any())
-        record = Starts(starts.vectors[~leads, :0], starts.numbers[~leads], starts.origins[~leads])
-        return cls(starts[leads].ranked(), (*dropped, record))
+        return cls(starts[leads].ranked(), (*dropped, _record(starts)[~leads]))
 
     def __or__(self, other: Leaderboard | None) -> Leaderboard:
         if other is None:
@@ -61,27 +65,23 @@ class Leaderboard:
 
     @property
     def log_likelihood(self) -> float:
-        return float(self.leaders.numbers[0, em.LOG_LIKELIHOOD])
+        return float(self.leaders.log_likelihood[0])
 
     @property
     def point(self) -> Array:
-        return self.leaders.vectors[0, em.ACCEPTED]
+        return self.leaders.points[0]
 
     def counts(self, batch: BatchEM, rank: int = 0) -> list[Cluster]:
         return batch.counts_in(self.leaders.vectors[rank])
 
     def table(self, accelerate: bool, scale: float) -> pd.DataFrame:
         """One row per start, best first."""
-        parts = self.leaders, *self.dropped
-        numbers = np.concatenate([part.numbers for part in parts])
-        table = pd.DataFrame(
-            {
-                "origin": np.concatenate([part.origins for part in parts]),
-                "iterations": numbers[:, em.ITERATIONS].astype(int),
-                "log_likelihood": numbers[:, em.LOG_LIKELIHOOD] * scale,
-                "converged": np.concatenate([part.converged(accelerate) for part in parts]),
-                "agrees": numbers[:, em.OBJECTIVE] >= self.objective - AGREEMENT,
-            }
-        )
-        order = np.argsort(-numbers[:, em.OBJECTIVE], kind="stable")
-        return table.iloc[order].reset_index(drop=True).rename_axis("start")
+        starts = Starts.joined([_record(self.leaders), *self.dropped]).ranked()
+        columns = {
+            "origin": starts.origins,
+            "iterations": starts.numbers[:, em.ITERATIONS].astype(int),
+            "log_likelihood": starts.log_likelihood * scale,
+            "converged": starts.converged(accelerate),
+            "agrees": starts.objective >= self.objective - AGREEMENT,
+        }
+        return pd.DataFrame(columns).rename_axis("start")

@@ -4,6 +4,7 @@ Moves work on expected counts, where merging is adding and splitting is sharing 
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,13 +13,9 @@ from .corpus import Cluster
 from .packing import Structure
 
 
-def _n_states(cluster: Cluster) -> int:
-    return len(cluster.initial)
-
-
 def _side_by_side(a: Cluster, b: Cluster) -> Cluster:
-    n = _n_states(a)
-    transition = np.zeros((n + _n_states(b),) * 2)
+    n = a.n_states
+    transition = np.zeros((n + b.n_states,) * 2)
     transition[:n, :n] = a.transition
     transition[n:, n:] = b.transition
     initial = np.concatenate([a.initial, b.initial])
@@ -36,12 +33,12 @@ def _merge_losses(rows: Array) -> Array:
     return alone + alone[:, None] - fit(rows + rows[:, None])
 
 
+@dataclass
 class Mover:
     """Proposes clusters of counts for a structure, from those of a fit of any structure."""
 
-    def __init__(self, token_shares: Array, rng: np.random.Generator) -> None:
-        self.token_shares = token_shares
-        self.rng = rng
+    token_shares: Array
+    rng: np.random.Generator
 
     def _pick(self, weights: Sequence[float] | Array) -> int:
         cumulative = np.cumsum(np.add(weights, 1e-12))
@@ -63,10 +60,8 @@ class Mover:
         emission = (
             draw(0.25, (n_states, len(self.token_shares))) * np.sqrt(self.token_shares) + 1e-9
         )
-        parts = [
-            part / part.sum(axis=-1, keepdims=True) for part in (initial, transition, emission)
-        ]
-        return Cluster(*(part * sessions for part in parts))
+        parts = initial, transition, emission
+        return Cluster(*(part / part.sum(axis=-1, keepdims=True) * sessions for part in parts))
 
     def nearly_common_cluster(self) -> Cluster:
         """One state that is much like all sessions together."""
@@ -74,7 +69,7 @@ class Mover:
         return Cluster(np.ones(1), np.ones((1, 1)), noise * self.token_shares)
 
     def _add_state(self, cluster: Cluster) -> Cluster:
-        n = _n_states(cluster)
+        n = cluster.n_states
         if self.rng.random() < 0.25:
             return _side_by_side(cluster, self.random_cluster(1, cluster.initial.sum() / 10))
         state = self._pick(np.sqrt(cluster.emission.sum(axis=1)))
@@ -87,16 +82,16 @@ class Mover:
 
     def _merge_states(self, cluster: Cluster) -> Cluster:
         kept, gone = self._cheap_pair(_merge_losses(cluster.emission))
-        into = np.eye(_n_states(cluster))
+        into = np.eye(cluster.n_states)
         into[kept, gone] = 1
         into = np.delete(into, gone, axis=0)
         initial, transition, emission = cluster
         return Cluster(into @ initial, into @ transition @ into.T, into @ emission)
 
     def _resized(self, cluster: Cluster, n_states: int) -> Cluster:
-        while _n_states(cluster) < n_states:
+        while cluster.n_states < n_states:
             cluster = self._add_state(cluster)
-        while _n_states(cluster) > n_states:
+        while cluster.n_states > n_states:
             cluster = self._merge_states(cluster)
         return cluster
 
@@ -114,10 +109,10 @@ class Mover:
         choice = self.rng.random()
         if choice < 0.25:
             like = clusters[self.rng.integers(len(clusters))]
-            clusters.append(self.random_cluster(_n_states(like), np.mean(sizes) / 3))
+            clusters.append(self.random_cluster(like.n_states, np.mean(sizes) / 3))
             return
         cluster = clusters.pop(self._pick(np.sqrt(sizes)))
-        if choice < 0.6 and _n_states(cluster) > 1:
+        if choice < 0.6 and cluster.n_states > 1:
             clusters += self._halves(cluster)
         else:
             clusters += [Cluster(*(self._shaken(part) / 2 for part in cluster)) for _ in range(2)]
@@ -140,25 +135,22 @@ class Mover:
 
     def _move_state(self, clusters: list[Cluster]) -> None:
         giver, taker = self.rng.choice(len(clusters), 2, replace=False)
-        moved = np.arange(_n_states(clusters[giver])) == self.rng.integers(
-            _n_states(clusters[giver])
-        )
-        clusters[taker] = _side_by_side(clusters[taker], clusters[giver].keeping(moved))
+        source = clusters[giver]
+        moved = np.arange(source.n_states) == self.rng.integers(source.n_states)
+        clusters[taker] = _side_by_side(clusters[taker], source.keeping(moved))
         if not moved.all():
-            clusters[giver] = clusters[giver].keeping(~moved)
+            clusters[giver] = source.keeping(~moved)
 
     def _shift_size(self, clusters: list[Cluster]) -> None:
         a, b = self.rng.choice(len(clusters), 2, replace=False)
-        sizes = _n_states(clusters[a]), _n_states(clusters[b])
-        if sizes[0] == sizes[1]:
-            for k in a, b:
-                clusters[k] = self._merge_states(self._add_state(clusters[k]))
-            return
-        clusters[a], clusters[b] = map(self._resized, (clusters[a], clusters[b]), sizes[::-1])
+        for k, size in (a, clusters[b].n_states), (b, clusters[a].n_states):
+            if size == clusters[k].n_states:
+                clusters[k] = self._add_state(clusters[k])
+            clusters[k] = self._resized(clusters[k], size)
 
     def _renew_cluster(self, clusters: list[Cluster]) -> None:
         k = self.rng.integers(len(clusters))
-        clusters[k] = self.random_cluster(_n_states(clusters[k]), clusters[k].initial.sum())
+        clusters[k] = self.random_cluster(clusters[k].n_states, clusters[k].initial.sum())
 
     def _shake(self, clusters: list[Cluster]) -> None:
         clusters[:] = [Cluster(*map(self._shaken, cluster)) for cluster in clusters]
@@ -167,7 +159,7 @@ class Mover:
         """Clusters in the order and sizes of ``structure``, and the name of the move."""
         clusters = list(source)
         name = "from another size"
-        if sorted(map(_n_states, clusters)) == sorted(structure):
+        if sorted(own.n_states for own in clusters) == sorted(structure):
             moves: dict[str, Callable[[list[Cluster]], None]] = {
                 "merge and split clusters": self._regroup,
                 "renew a cluster": self._renew_cluster,
@@ -184,6 +176,6 @@ class Mover:
         while len(clusters) > len(structure):
             self._merge_clusters(clusters)
         # Similar sizes are paired, but not always: the fit may have given a size to the wrong one.
-        sizes = np.array(list(map(_n_states, clusters))) + self.rng.normal(0, 0.4, len(clusters))
+        sizes = self.rng.normal([own.n_states for own in clusters], 0.4)
         order = np.argsort(sizes)[np.argsort(np.argsort(structure, kind="stable"))]
         return [self._resized(clusters[k], s) for k, s in zip(order, structure, strict=True)], name

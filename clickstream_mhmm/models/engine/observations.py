@@ -1,12 +1,11 @@
 """What a family of models looks at in each click, as small codes."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...sequences import MAX_STAY, MISSING, Array, Sequences
+from ...sequences import MAX_STAY, MISSING, Array, Channel, Sequences
 from .kernels.logit import FLOOR
 
 LEAST_SPREAD = 0.1  # of a log-normal stay: the width of the intervals, which show nothing finer
@@ -14,6 +13,10 @@ LEAST_SPREAD = 0.1  # of a log-normal stay: the width of the intervals, which sh
 NO_BACK, ONWARD, RETURN = range(3)  # there is no page before last; this is another; this is it
 GO_ON, LEAVE = range(2)
 MEDIAN, SPREAD = range(2)
+
+# The parts of a model are named as in ``fixed=``. Where one has several tables, each adds a word.
+CHANNEL = "channels "  # and then its name
+STAY_SHAPES = "stays shapes"  # a median and a spread, from which the intervals of "stays" follow
 
 _TICKS = 1000  # per second; times are not told apart more finely
 
@@ -34,41 +37,31 @@ class Family:
         return f"{kind} with Back" if self.back else kind
 
 
-class Observations(NamedTuple):
-    """Codes for each click, ``MISSING`` where nothing was seen.
+def observe(
+    sessions: Sequences, family: Family, finished: bool = True
+) -> tuple[NDArray[np.int8], dict[str, Channel]]:
+    """Each click's mark for Back, and its *extras*: channels, exits and the intervals of stays.
 
-    ``extras`` are the channels, then the exits, then the intervals of the stays. Given the state
-    they are independent, and each has its number of values in ``widths``.
+    Given the state, the extras are independent. Unless the sessions are ``finished``, nobody knows
+    whether their last click is an exit.
     """
-
-    back: NDArray[np.int8]
-    extras: list[NDArray[np.int32]]
-    widths: list[int]
-
-
-def observe(sessions: Sequences, family: Family, finished: bool = True) -> Observations:
-    """Unless the sessions are ``finished``, nobody knows whether their last click is an exit."""
     codes = sessions.codes
-    extras = []
-    widths = []
-    back = np.full(len(codes), NO_BACK, np.int8)
+    marks = np.full(len(codes), NO_BACK, np.int8)
     if family.back:
         known = (codes[2:] != MISSING) & (codes[:-2] != MISSING)
         known &= sessions.session_of_click[2:] == sessions.session_of_click[:-2]
-        back[2:][known] = np.where(codes[2:] == codes[:-2], RETURN, ONWARD)[known]
-    for name in family.channels:
-        extras.append(sessions.channels[name].codes)
-        widths.append(len(sessions.channels[name].symbols))
+        marks[2:][known] = np.where(codes[2:] == codes[:-2], RETURN, ONWARD)[known]
+    extras = {CHANNEL + name: sessions.channels[name] for name in family.channels}
     if family.exits:
-        extras.append(np.full(len(codes), GO_ON, np.int32))
-        extras[-1][sessions.offsets[1:] - 1] = LEAVE if finished else MISSING
-        widths.append(2)
+        exits = np.full_like(codes, GO_ON)
+        exits[sessions.offsets[1:] - 1] = LEAVE if finished else MISSING
+        extras["exits"] = Channel(exits, (GO_ON, LEAVE))
     if family.stay_unit:
         stays = _stays(sessions)
-        interval = np.searchsorted(_EDGES, stays / family.stay_unit, "right") - 1
-        extras.append(np.where(np.isnan(stays), MISSING, interval).astype(np.int32))
-        widths.append(int(extras[-1].max(initial=0)) + 1)
-    return Observations(back, extras, widths)
+        intervals = np.searchsorted(_EDGES, stays / family.stay_unit, "right").astype(np.int32) - 1
+        intervals[np.isnan(stays)] = MISSING
+        extras["stays"] = Channel(intervals, tuple(range(intervals.max(initial=0) + 1)))
+    return marks, extras
 
 
 def _stays(sessions: Sequences) -> Array:

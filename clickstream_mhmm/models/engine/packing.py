@@ -1,6 +1,6 @@
 """A structure's parameters as one flat vector: each cluster's π, A and table, then the logit's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -13,7 +13,7 @@ from ...sequences import Array
 from .corpus import Cluster, Corpus
 from .kernels import em
 from .kernels.logit import FLOOR
-from .observations import LEAST_SPREAD, MEDIAN, SPREAD, log_edges
+from .observations import LEAST_SPREAD, MEDIAN, SPREAD, STAY_SHAPES, log_edges
 
 Structure: TypeAlias = tuple[int, ...]  # states in each cluster; all ones for Markov chains
 
@@ -71,16 +71,62 @@ class Packing:
             *vector.shape[:-1], len(self.structure), -1
         )
 
+    def reordered(self, vector: Any, clusters: Any, states: Iterable[Any]) -> NDArray[Any]:
+        """The vector with its clusters in another order, and then each one's states."""
+        own = self.split(vector)
+        moved = (own[k].keeping(order) for k, order in zip(clusters, states, strict=True))
+        tables = [np.vstack([initial, moves, table.T]) for initial, moves, table in moved]
+        return np.concatenate([*tables, self.gamma(vector)[clusters]], axis=None)
+
+    @cached_property
+    def _numbered(self) -> list[Cluster]:
+        return self.split(np.arange(self.size))
+
+    def tables(self, name: str, vector: Any = None) -> list[NDArray[Any]]:
+        """Each cluster's table of this name, with a row for each of a model's states.
+
+        A chain's states are its pages. Without a vector, the tables hold the places in one.
+        """
+        clusters = self._numbered if vector is None else self.split(vector)
+        rows = self.corpus.tokens.rows_of.get(name)
+        if rows is None:
+            return [getattr(own, name) for own in clusters]
+        return [own.emission[:, rows].reshape(-1, *rows.shape[1:]) for own in clusters]
+
     def entries(self, part: str) -> list[NDArray[np.int64]]:
-        """For each cluster, where a part of the model lies, such as its "transition"."""
-        places = np.arange(self.size)
+        """For each cluster, the flat places of all tables of a part, such as its "channels"."""
         if part in MEMBERSHIP:
-            return list(self.gamma(places))
-        rows = self.corpus.tokens.rows_of.get(part)
-        return [
-            np.ravel(getattr(own, part) if rows is None else own.emission[:, rows])
-            for own in self.split(places)
-        ]
+            return list(self.gamma(np.arange(self.size)))
+        names = [name for name in self.corpus.tokens.rows_of if name.startswith(part)] or [part]
+        by_cluster = zip(*map(self.tables, names), strict=True)
+        return [np.concatenate(own, axis=None) for own in by_cluster]
+
+    def _uses(self, part: str) -> NDArray[np.int64]:
+        """(size,) how many of a part's parameters each entry stands for: in a chain, many steps."""
+        return np.bincount(np.hstack(self.entries(part)), None, self.size)
+
+    def packed(self, parts: Mapping[str, Sequence[Any]], gamma: Any) -> Array:
+        """The vector of a model's ``parts``. The intervals of the stays are left to the kernel."""
+        vector = np.ones(self.size)
+        for name, tables in parts.items():
+            for places, table in zip(self.tables(name), tables, strict=True):
+                vector[places] = 0
+                np.add.at(vector, places.ravel(), np.broadcast_to(table, places.shape).ravel())
+        self.gamma(vector)[:] = gamma
+        return vector
+
+    @cached_property
+    def _n_steps(self) -> NDArray[np.int64]:
+        return (self._uses("initial") + self._uses("transition")).clip(1)
+
+    def shared_out(self, point: Array) -> Array:
+        """The point with each entry divided among the steps that it stands for."""
+        return np.maximum(point / self._n_steps, np.minimum(point, FLOOR))
+
+    @cached_property
+    def stays(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The places of each state's median and spread, (n, 2), and intervals, (n, intervals)."""
+        return np.vstack(self.tables(STAY_SHAPES)), np.vstack(self.tables("stays"))
 
     @cached_property
     def pseudocounts(self) -> Array:
@@ -91,15 +137,14 @@ class Packing:
         )
         for part in "initial", "transition", "emission", "channels", "exits":
             if extra := getattr(self.prior, part, self.prior.emission) - 1:
-                # A chain's entry may stand for several steps.
-                added += extra * np.bincount(np.hstack(self.entries(part)), None, self.size)
+                added += extra * self._uses(part)
         shape = len(self.corpus.weightings), self.n_probabilities
         return np.broadcast_to((added * self.is_estimated)[:, : self.n_probabilities], shape)
 
     def _ties(self) -> NDArray[np.int64]:
         original = np.arange(self.size)
-        for own in self.entries("back"):
-            original[own] = np.resize(own[:2], len(own))  # each state has a copy of 1 − b and b
+        for own in self.tables("back"):
+            original[own] = own[:1]  # each state has a copy of 1 − b and b
         for first, *others in map(self.entries, self.prior.tied):
             for own in others:
                 original[own] = np.resize(original[first], len(own))
@@ -110,22 +155,16 @@ class Packing:
     def places(self) -> em.ParameterMap:
         tokens = self.corpus.tokens
         size = self.n_probabilities
-        unit = self.corpus.family.stay_unit
+        shapes, intervals = self.stays
         # A row of probabilities is numbered by its first entry.
         rows = np.arange(size, dtype=np.uint32)
-        stays = []
         for row in self.split(rows):
-            if unit:
-                shapes = row.emission[:, tokens.stays.rows][:, ::2]
-                chances = row.emission[:, tokens.extras[-1].rows][:, :: tokens.extras[-1].width]
-                stays += [(*at, len(shapes)) for at in zip(shapes.flat, chances.flat, strict=True)]
             row.initial[:] = row.initial[0]
             row.transition[:] = row.transition[:, :1]
             row.emission[:] = row.emission[:, tokens.row_starts]
-            row.emission[:, tokens.stays.rows] = size
-        stay_places = np.array(stays, np.int64).reshape(-1, 3)
+        rows[shapes] = size
         floors = np.full(size, FLOOR)
-        floors[stay_places[:, 0] + SPREAD * stay_places[:, 2]] = LEAST_SPREAD
+        floors[shapes[:, SPREAD]] = LEAST_SPREAD
         return em.ParameterMap(
             np.array(self.structure),
             self.blocks,
@@ -135,8 +174,8 @@ class Packing:
             tokens.terms,
             self._ties(),
             np.hstack([self.blocks[:0], *chain(*map(self.entries, self.prior.fixed))]),
-            stay_places,
-            log_edges(unit, tokens.extras[-1].width) if unit else np.empty(0),
+            np.column_stack([shapes[:, MEDIAN], intervals[:, 0], np.diff(shapes)]),
+            log_edges(self.corpus.family.stay_unit or 1, intervals.shape[1]),
         )
 
     @cached_property
@@ -174,12 +213,10 @@ class Packing:
 
     def shape_stays(self, vectors: Array) -> None:
         """Give each stay the mean and deviation of its intervals' shares, in place."""
-        if len(self.places.stays):
-            edges = self.places.log_edges
-            middles = np.logaddexp(edges[1:], edges[:-1]) - np.log(2)
-            shape, chances, stride = self.places.stays.T
-            shares = vectors[:, chances[:, None] + stride[:, None] * np.arange(len(middles))]
-            mean = shares @ middles
-            deviation = np.sqrt(abs(shares @ middles**2 - mean**2))
-            vectors[:, shape + MEDIAN * stride] = np.exp(mean)
-            vectors[:, shape + SPREAD * stride] = deviation.clip(2 * LEAST_SPREAD)
+        shapes, intervals = self.stays
+        edges = self.places.log_edges
+        middles = np.logaddexp(edges[1:], edges[:-1]) - np.log(2)
+        shares = vectors[:, intervals]
+        mean = shares @ middles
+        deviation = np.sqrt(abs(shares @ middles**2 - mean**2))
+        vectors[:, shapes] = np.dstack([np.exp(mean), deviation.clip(2 * LEAST_SPREAD)])

@@ -8,8 +8,9 @@ rearrange one of them or combine two, until that stops paying (a memetic algorit
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from itertools import cycle, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,6 @@ from numpy.typing import NDArray
 from ...sequences import Array
 from .batch_em import BatchEM, Starts
 from .corpus import Cluster, Corpus
-from .kernels import em
 from .kernels.lanes import WIDTH
 from .kernels.logit import FLOOR
 from .leaderboard import AGREEMENT, Leaderboard
@@ -41,12 +41,11 @@ _COOLING = 0.75  # by which that, and the radius of a niche, shrink in each roun
 _OPENING = 0.03  # the share of flat probability in a start; EM is slow to leave a boundary
 
 
-@dataclass(frozen=True)
-class EMSettings:
+class EMSettings(NamedTuple):
     max_iter: int = MAX_ITER
     tol: float = TOL
     accelerate: bool = True
-    prior: Prior = field(default_factory=Prior)
+    prior: Prior = Prior()
 
 
 class Search:
@@ -69,30 +68,28 @@ class Search:
         self.mover = Mover(corpus.tokens.shares, rng)
         self.template = np.ones(self.batch.size) if template is None else template
         self.bar = bar
-        self.yardsticks: list[Starts] = []  # fits that the weightings should match, unaided
+        self.yardsticks: list[Array] = []  # points that the weightings should match, unaided
         self.field = max(WIDTH // 2, min(_FIELD, _FIELD_CELLS // self.batch.size))
 
-    def _starts(self, proposals: Sequence[tuple[list[Cluster], str]], weightings: Any) -> Starts:
-        """Clusters of counts, each with the name of its origin, as starts of EM."""
+    def _starts(self, proposals: Sequence[list[Cluster]], origins: Any, weightings: Any) -> Starts:
+        """Clusters of counts as starts of EM."""
         batch = self.batch
         flat = Cluster(np.ones(1), np.ones(1), batch.corpus.tokens.shares)
         everywhere = batch.normalised(batch.join([flat] * len(batch.structure))[None])
-        points = batch.normalised(np.array([batch.join(c) for c, _ in proposals]) + 1e-9)
+        points = batch.normalised(np.array(list(map(batch.join, proposals))) + 1e-9)
         points += _OPENING * (everywhere - points)
         points = batch.normalised(points * (self.template != 0))
         batch.shape_stays(points)
-        sizes = np.array([[c.initial.sum() + 1e-9 for c in clusters] for clusters, _ in proposals])
+        sizes = np.array([[c.initial.sum() + 1e-9 for c in clusters] for clusters in proposals])
         gamma = batch.gamma(points)
         gamma[:] = 0
         gamma[..., 0] = np.log(sizes / sizes.sum(axis=1, keepdims=True) + _OPENING)
         points[:, batch.places.held] = self.template[batch.places.held]
-        origins = [origin for _, origin in proposals]
         if len(batch.structure) > 1 and (typical := batch.corpus.without_outliers):
             # One session with a wild covariate would pin its slope at zero, if it began in the
             # wrong cluster. So every other start first learns from the rest.
             early = Starts.at(points, origins, weightings)[::2]
-            BatchEM(typical, batch.structure, batch.prior).run(early, _HEAT, 0)
-            points[::2] = early.vectors[:, em.ACCEPTED]
+            points[::2] = BatchEM(typical, batch.structure, batch.prior).run(early, _HEAT, 0).points
         return Starts.at(points, origins, weightings)
 
     def random_starts(self, n: int) -> Starts:
@@ -104,22 +101,23 @@ class Search:
             # Chains that start far apart split long sessions at once, by chance, and for good.
             for i in range(1, len(proposals), 2):
                 proposals[i] = [self.mover.nearly_common_cluster() for _ in structure]
-        return self._starts([(clusters, "random") for clusters in proposals], weightings)
+        return self._starts(proposals, "random", weightings)
 
     def moved_starts(self, sources: Sequence[list[Cluster]], n: int, weightings: Any = 0) -> Starts:
         """Rearrangements of other fits' expected counts, which take turns."""
         structure = self.batch.structure
-        proposals = [self.mover.propose(sources[i % len(sources)], structure) for i in range(n)]
-        return self._starts(proposals, weightings)
+        moves = (self.mover.propose(source, structure) for source in islice(cycle(sources), n))
+        proposals, origins = zip(*moves, strict=True)
+        return self._starts(proposals, origins, weightings)
 
     def resumed_starts(self, sources: Sequence[list[Cluster]], weightings: Any = 0) -> Starts:
         """Fits of this structure to other sessions, or of a family beside this one."""
-        return self._starts([(clusters, "carried over") for clusters in sources], weightings)
+        return self._starts(sources, "carried over", weightings)
 
-    def _run(self, starts: Starts, max_iter: int, tol: float) -> Starts:
-        max_iter = min(max_iter, self.settings.max_iter)
-        accelerate = self.settings.accelerate
-        return self.batch.run(starts, max_iter, tol, accelerate, self.bar)
+    def _run(self, starts: Starts, max_iter: int, least_tol: float = 0, batch: Any = None) -> Any:
+        most, tol, accelerate, _ = self.settings
+        batch = batch or self.batch
+        return batch.run(starts, min(max_iter, most), max(tol, least_tol), accelerate, self.bar)
 
     def race(
         self, starts: Starts, n_finalists: int = WIDTH, smoothing: float = _LIGHT
@@ -130,16 +128,14 @@ class Search:
         So the first iterations then add ``smoothing`` to every count.
         """
         batch = self.batch
-        tol = max(self.settings.tol, _RACE_TOL)
         if not batch.pseudocounts.any():
             batch = BatchEM(batch.corpus, batch.structure, batch.prior.at(1 + smoothing))
-        max_iter = min(_HEAT, self.settings.max_iter)
-        batch.run(starts, max_iter, tol, self.settings.accelerate, self.bar)
-        board = Leaderboard.among(starts, n=n_finalists)
+        board = Leaderboard.among(self._run(starts, _HEAT, _RACE_TOL, batch), n=n_finalists)
         if batch is not self.batch:
             for part in board.leaders, *board.dropped:
-                part.objective[:] = part.numbers[:, em.LOG_LIKELIHOOD]
-        return Leaderboard.among(self._run(board.leaders, _FINAL, tol), board.dropped, n_finalists)
+                part.objective[:] = part.log_likelihood
+        finalists = self._run(board.leaders, _FINAL, _RACE_TOL)
+        return Leaderboard.among(finalists, board.dropped, n_finalists)
 
     def settle(self, starts: Starts, precision: float, needed: float | None = None) -> Leaderboard:
         """A race that ends when the leaders are within ``precision`` nats of their optima.
@@ -148,10 +144,10 @@ class Search:
         At its slowest, EM is c / t short of the optimum after t iterations. So what is still to
         come is at most t times the present gain per iteration.
         """
-        board = Leaderboard.among(self._run(starts, _HEAT, self.settings.tol))
+        board = Leaderboard.among(self._run(starts, _HEAT))
         for t in range(_HEAT + _LAP, _LONGEST_RACE, _LAP):
             before = board.winners.objective
-            board = Leaderboard.among(self._run(board.leaders, t, self.settings.tol), board.dropped)
+            board = Leaderboard.among(self._run(board.leaders, t), board.dropped)
             to_come = (board.winners.objective - before).mean() * t / _LAP
             if to_come < max(precision, 0 if needed is None else abs(board.objective - needed)):
                 break
@@ -159,9 +155,7 @@ class Search:
 
     def finish(self, starts: Starts, dropped: tuple[Starts, ...] = ()) -> Leaderboard:
         """Run every start until it converges."""
-        return Leaderboard.among(
-            self._run(starts, self.settings.max_iter, self.settings.tol), dropped
-        )
+        return Leaderboard.among(self._run(starts, self.settings.max_iter), dropped)
 
     def polish(self, board: Leaderboard) -> Leaderboard:
         """Run the best few starts until they converge."""
@@ -193,7 +187,7 @@ class Search:
     def _shortfalls(self, winners: Starts) -> Array:
         """(W,) by how many nats another fit does better on each weighting's own sessions."""
         corpus = self.batch.corpus
-        rivals = Starts.joined([winners, *self.yardsticks])
+        rivals = np.vstack([winners.points, *self.yardsticks])
         weights = corpus.shares * corpus.forest.case_weight
         totals = np.einsum("ic,jc->ij", weights, self.batch.case_scores(rivals)[0])
         return totals.max(axis=1) - totals.diagonal()
@@ -243,7 +237,7 @@ class Search:
         return pool
 
     def _run_on(self, pool: Leaderboard) -> Leaderboard:
-        best = self._run(pool.leaders[:WIDTH], 4 * _FINAL, max(self.settings.tol, _RACE_TOL))
+        best = self._run(pool.leaders[:WIDTH], 4 * _FINAL, _RACE_TOL)
         return Leaderboard(Starts.joined([best, pool.leaders[WIDTH:]]).ranked(), pool.dropped)
 
     def improve(self, known: Leaderboard | None = None) -> Leaderboard:

@@ -11,14 +11,16 @@ are parameters, the next is all ones, and the rest are computed from earlier one
 In a chain, a run of missing clicks is a sum over the pages that they could have been.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from functools import reduce
+from math import prod
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from ...sequences import MISSING, Array, Sequences
-from .observations import NO_BACK, RETURN, Family, observe
+from .observations import NO_BACK, RETURN, STAY_SHAPES, Family, observe
 
 Rows: TypeAlias = NDArray[Any]  # row numbers, of any shape
 
@@ -39,28 +41,17 @@ def distinct(*codes: NDArray[Any]) -> tuple[Rows, Rows]:
     return position, which
 
 
-class Part(NamedTuple):
-    """Rows of parameters: ``width`` values for each group. A chain has one group per page."""
-
-    first: int
-    groups: int
-    width: int
-
-    @property
-    def rows(self) -> slice:
-        return slice(self.first, self.first + self.groups * self.width)
-
-
 class Tokens:
     """The token of each click (``of_click``), and how to compute their rows.
 
     Attributes
     ----------
-    pages, back, extras, stays : where the parameters lie. ``back`` holds 1 − b and b, and
-        ``stays`` a median and a spread, from which the kernel fills the last of the ``extras``.
+    rows_of : the parameter rows of each part, by its name; none for a part that the family lacks.
+        They are (groups, values), where a chain has a group for each page and a hidden model one.
+    extras : the names of the channels, exits and stays among them.
+    pages, back : the rows of the emissions or steps, and those of 1 − b and b.
     step_row : (R + 1, R) a chain's row for each step; "from" is R at the first click. Unless
         ``every_step``, the steps from a page that never occur share one row.
-    rows_of : the parameter rows of each part of a model, by its name.
     row_starts : (one,) for each parameter, the first of those that it sums to 1 with.
     one, n_rows : the row of ones, which is also the number of parameter rows; and all rows.
     terms : (n, 3) in order, ``table[out] += table[left] * table[right]``.
@@ -69,76 +60,66 @@ class Tokens:
 
     def __init__(self, sessions: Sequences, family: Family, every_step: bool = False) -> None:
         self.n_symbols = n = len(sessions.symbols)
-        self._seen = observe(sessions, family)
+        marks, self._extras = observe(sessions, family)
         page = sessions.codes
+        self.has_gaps = not family.hidden and MISSING in page
         self.n_rows = 0
-        groups = 1 if family.hidden else n
-        self.has_gaps = not family.hidden and bool((page == MISSING).any())
+        self.rows_of = dict.fromkeys(["emission", "channels", "exits", "stays"], self._new(0, 2))
         if family.hidden:
-            self.pages = self._part(1, n)
-            base = page
-            group = np.zeros(1, np.int32)
+            last = group = np.zeros(1, np.int32)
+            self.step_row = self.rows_of["emission"] = self._new(1, n)
         else:
+            group = page
             last = np.roll(page, 1)
             last[sessions.offsets[:-1]] = n
             self.step_row = _step_rows(last, page, n, every_step or self.has_gaps)
-            self.pages = self._part(1, self.step_row.max() + 1)
-            group = page
-            base = np.where(
-                (last == MISSING) | (page == MISSING), MISSING, self.step_row[last, page]
-            )
-        self.back = self._part(int(family.back), 2)
-        self.extras = [self._part(groups, width) for width in self._seen.widths]
-        self.stays = self._part(groups if family.stay_unit else 0, 2)
-        self.one = self._part(1, 1).first
-        self._name_rows(family)
+            self.rows_of |= {"initial": self.step_row[-1], "transition": self.step_row[:-1]}
+            self.n_rows = int(self.step_row.max()) + 1
+        self.pages = slice(self.n_rows)
+        self._add_parts(family, 1 if family.hidden else n)
         self._terms = [np.empty((0, 3), np.uint32)]
         self.returns = np.empty(0, np.int64)
 
-        leaves = [np.where(base == MISSING, self.one, base), *self._extra_rows(group, slice(None))]
-        token = leaves[0]
+        token = self._look_up(self.step_row, last, page)
+        factors = self._extra_rows(group, slice(None))
+        leaves = [token, *factors]
         if family.back:
-            token = self._with_back(token, np.where(base == MISSING, NO_BACK, self._seen.back))
-            marks = self._seen.back
-            leaves.append(np.where(marks == NO_BACK, self.one, self.back.first + (marks == RETURN)))
+            token = self._with_back(token, np.where(token == self.one, NO_BACK, marks))
+            leaves.append(np.append(self.one, self.back)[marks])
         if self.has_gaps:
-            self._bridge_gaps(sessions, last, token)
-        for rows in leaves[1 : 1 + len(self.extras)]:
-            token = self._product(token, rows)
-        self.of_click = token.astype(np.int32)
+            self._bridge_gaps(sessions, last, marks, token)
+        self.of_click = reduce(self._product, factors, token)
         self.terms = np.concatenate(self._terms)
         self.shares = _shares(sessions, leaves, self.one)
-        del self._seen, self._terms
+        del self._extras, self._terms
 
-    def _name_rows(self, family: Family) -> None:
-        rows = np.arange(self.one)
+    def _new(self, *shape: int) -> Rows:
+        first = self.n_rows
+        self.n_rows += prod(shape)
+        return np.arange(first, self.n_rows, dtype=np.int32).reshape(shape)
+
+    def _add_parts(self, family: Family, groups: int) -> None:
+        """The parameters that follow those of the pages."""
+        self.rows_of["back"] = self._new(int(family.back), 2)
+        self.back = self.rows_of["back"].ravel()
+        self.extras = list(self._extras)
+        for name, extra in self._extras.items():
+            self.rows_of[name] = self._new(groups, len(extra.symbols))
+        self.rows_of[STAY_SHAPES] = self._new(groups if family.stay_unit else 0, 2)
+        self.one = self._new().item()
         self.row_starts = np.zeros(self.one, np.int64)
-        for part in self.pages, self.back, *self.extras:
-            self.row_starts[part.rows] = rows[part.rows][:: part.width].repeat(part.width)
-        self.rows_of = dict.fromkeys(["emission", "back", "channels", "exits", "stays"], rows[:0])
-        if family.hidden:
-            self.rows_of["emission"] = rows[self.pages.rows]
-        else:
-            self.rows_of |= {"initial": self.step_row[-1], "transition": self.step_row[:-1].ravel()}
-            self.row_starts[self.step_row] = self.step_row.min(axis=1, keepdims=True)
-        names = ["back", *["channels"] * len(family.channels), *["exits"] * family.exits]
-        parts = [self.back, *self.extras, self.stays]
-        for name, part in zip([*names, "stays", "stays"], parts, strict=False):
-            self.rows_of[name] = np.append(self.rows_of[name], rows[part.rows])
+        for rows in self.rows_of.values():
+            self.row_starts[rows] = rows.min(axis=-1, keepdims=True)
 
-    def _part(self, groups: int, width: int) -> Part:
-        part = Part(self.n_rows, groups, int(width))
-        self.n_rows = part.rows.stop
-        return part
+    def _look_up(self, rows: Rows, group: Rows, codes: Rows) -> Rows:
+        """``rows[group, codes]``, or the row of ones where either is ``MISSING``."""
+        table = np.pad(rows, (0, 1), constant_values=self.one)
+        return table.take(group * table.shape[1] + codes)  # twice as fast as two indexes
 
     def _extra_rows(self, group: Rows, clicks: Any) -> list[Rows]:
         return [
-            np.where(
-                (codes[clicks] == MISSING) | (group == MISSING),
-                self.one,
-                part.first + group * part.width + codes[clicks],
-            )
-            for part, codes in zip(self.extras, self._seen.extras, strict=True)
+            self._look_up(self.rows_of[name], group, extra.codes[clicks])
+            for name, extra in self._extras.items()
         ]
 
     def _sums(self, left: Rows | int, right: Rows | int) -> Rows:
@@ -149,16 +130,14 @@ class Tokens:
                 f"Bridging the missing clicks among {self.n_symbols:,} pages takes more than the "
                 f"limit of {MAX_TERMS:,} terms. Group the pages into areas, or use a hidden model."
             )
-        part = self._part(1, np.prod(left.shape[:-1], dtype=int))
-        out = np.arange(part.first, part.rows.stop).reshape(left.shape[:-1])
+        out = self._new(*left.shape[:-1])
         columns = np.broadcast_arrays(out[..., None], left, right)
         self._terms.append(np.stack(columns, -1, dtype=np.uint32, casting="unsafe").reshape(-1, 3))
         return out
 
     def _product(self, left: Rows, right: Rows) -> Rows:
         out = np.where(left == self.one, right, left)
-        needed = left != self.one
-        needed &= right != self.one
+        needed = (left != self.one) & (right != self.one)
         left = left[needed]
         right = right[needed]
         position, which = distinct(left, right)
@@ -166,53 +145,48 @@ class Tokens:
         return out
 
     def _with_back(self, rows: Rows, marks: NDArray[Any]) -> Rows:
-        onward = self.back.first
-        back = self.back.first + 1
+        onward, back = self.back
         rows = self._product(rows, np.where(marks == NO_BACK, self.one, onward))
         found, which = np.unique(rows[marks == RETURN], return_inverse=True)
-        mixed = self._sums(np.column_stack([found, np.full(len(found), back)]), self.one)
+        mixed = self._sums(np.insert(found[:, None], 1, back, axis=1), self.one)
         rows[marks == RETURN] = mixed[which]
         self.returns = np.append(self.returns, mixed)
         return rows
 
-    def _bridge_gaps(self, sessions: Sequences, last: Rows, token: Rows) -> None:
+    def _bridge_gaps(self, sessions: Sequences, last: Rows, marks: Rows, token: Rows) -> None:
         """A forward pass over each run of missing clicks; its result is the token that ends it.
 
         All runs advance together, and ``reach[which]`` is each one's α at its current click.
         """
         page = sessions.codes
         pages = np.arange(self.n_symbols)
-        is_end = np.zeros(len(page), bool)
-        is_end[sessions.offsets[1:] - 1] = True
+        is_end = np.roll(last == self.n_symbols, -1)
         click = np.flatnonzero((page == MISSING) & (last != MISSING))
         reach = self.step_row
         which = last[click]
         moves = self.step_row[:-1].T
         while len(click):
-            position, kind = distinct(which, *(codes[click] for codes in self._seen.extras))
-            reach = reach[which[position]]
-            which = kind
-            for rows in self._extra_rows(pages, click[position, None]):
-                reach = self._product(reach, rows)
+            position, kind = distinct(which, *(own.codes[click] for own in self._extras.values()))
+            factors = self._extra_rows(pages, click[position, None])
+            reach = reduce(self._product, factors, reach[which[position]])
             ends = is_end[click]
-            position, kind = distinct(which[ends])
-            token[click[ends]] = self._sums(reach[which[ends][position]], self.one)[kind]
+            found, ending = np.unique(kind[ends], return_inverse=True)
+            token[click[ends]] = self._sums(reach[found], self.one)[ending]
             click = click[~ends] + 1
-            which = which[~ends]
+            which = kind[~ends]
 
             lands = page[click] != MISSING
-            target = page[click[lands]]
-            marks = self._seen.back[click[lands]]
-            position, kind = distinct(which[lands], target, marks)
-            arrivals = moves[target[position]]
-            if self.back.groups:
-                arrivals = self._with_back(arrivals, marks[position, None].repeat(len(pages), 1))
-            token[click[lands]] = self._sums(reach[which[lands][position]], arrivals)[kind]
+            landing = click[lands]
+            position, kind = distinct(which[lands], page[landing], marks[landing])
+            typical = landing[position]
+            arrivals = moves[page[typical]]
+            if len(self.back):
+                arrivals = self._with_back(arrivals, marks[typical, None].repeat(len(pages), 1))
+            token[landing] = self._sums(reach[which[lands][position]], arrivals)[kind]
 
-            position, kind = distinct(which[~lands])
-            reach = self._sums(reach[which[~lands][position], None], moves)
+            found, which = np.unique(which[~lands], return_inverse=True)
+            reach = self._sums(reach[found, None], moves)
             click = click[~lands]
-            which = kind
 
 
 def _step_rows(last: Rows, page: Rows, n: int, every_step: bool) -> Rows:

@@ -1,6 +1,7 @@
 """What every search over many candidates keeps: each one's best starts, which feed the others."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cache, partial
 from operator import call
 from typing import Any
@@ -17,19 +18,19 @@ from .candidates import Candidate
 from .results import Fit
 
 
+@dataclass
 class Boards:
     """The ``boards`` of the candidates so far, on a ``sample`` of the sessions.
 
     ``training`` is for any family; the others are made from it.
     """
 
-    def __init__(
-        self, training: TrainingSet, rng: np.random.Generator, executor: Any, bar: Any
-    ) -> None:
-        self.training = training
-        self.rng = rng
-        self.executor = executor
-        self.bar = bar
+    training: TrainingSet
+    rng: np.random.Generator
+    executor: Any
+    bar: Any
+
+    def __post_init__(self) -> None:
         self._fits: dict[Candidate, Fit] = {}
         self.start_on(Sample(1))
 

@@ -17,11 +17,8 @@ def challenge(growth: Growth, refits: Refits) -> None:
     while True:
         finalists = Finalists(Fits(growth.fits()), refits, growth.executor, growth.bar)
         steps = [*_more_chains(finalists, growth.is_small), *_more_states(finalists)]
-        steps += _fewer_clusters(finalists)
-        steps = [(s, t) for s, t in steps if t not in growth.boards and growth.is_allowed(t)]
-        if not steps:
+        if not growth.take_new([*steps, *_fewer_clusters(finalists)], must_win=True):
             return
-        growth.take(steps, must_win=True)
 
 
 def _more_chains(finalists: Finalists, is_small: bool) -> Iterator[Step]:
@@ -29,9 +26,8 @@ def _more_chains(finalists: Finalists, is_small: bool) -> Iterator[Step]:
     chains: list[Any] = [key for key in finalists.ranked if key != MEMORY]
     leader, *others = (c for c in chains if not c.hidden)
     smaller = [c for c in others if c.n_clusters < leader.n_clusters]
-    if smaller and finalists.lead(leader, smaller[0]).is_clear:
-        gain = finalists.lead(leader, smaller[0]).mean
-        can_win = STEPS_AHEAD * gain > finalists.lead(finalists.top(chains), leader).mean
+    if smaller and (gain := finalists.lead(leader, smaller[0])).is_clear:
+        can_win = STEPS_AHEAD * gain.mean > finalists.lead(finalists.top(chains), leader).mean
         # On large data prediction improves without end, long after the clusters have dissolved.
         if can_win and (is_small or finalists.is_firm(leader) or finalists.is_firm(smaller[0])):
             yield leader, leader.long_steps()[0]

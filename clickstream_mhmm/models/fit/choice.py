@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from ...support.caching import computed_once
-from ...support.checks import check_choice
 from ..criteria import (
     CRITERIA,
     HELD_OUT,
@@ -32,9 +31,8 @@ def _judged(facts: list[dict[str, Any]]) -> pd.DataFrame:
 def _second_order_facts(fit: Fit) -> list[dict[str, Any]]:
     """One chain with a memory of two pages, where the models see all pages and nothing else."""
     sessions = fit.sessions
-    family = fit.model.family
     n = len(fit.model.symbols)
-    if family.channels or family.exits or family.stay_unit or sessions.codes.min() < 0:
+    if fit.training.corpus.tokens.extras or sessions.codes.min() < 0:
         return []
     history = sessions.earlier(2, n) * (n + 1) + sessions.earlier(1, n)
     sums = []
@@ -123,7 +121,7 @@ class Choice:
     def _lead_of_groups(self) -> float:
         """By how much the best mixture beats the best model of one population."""
         mixtures = self.table[self.criterion][self.table.n_clusters > 1]
-        return self.rivals[self.criterion].iloc[0] - np.min(mixtures.to_numpy(), initial=np.inf)
+        return self.rivals[self.criterion].iloc[0] - min(mixtures, default=np.inf)
 
     @property
     def has_groups(self) -> bool:
@@ -172,8 +170,7 @@ class Choice:
 
     def by(self, criterion: str) -> Self:
         """The same fits under another criterion."""
-        check_choice("criterion", criterion_named(criterion), [*CRITERIA, self.limits and HELD_OUT])
-        return replace(self, criterion=criterion_named(criterion))
+        return replace(self, criterion=criterion_named(criterion, in_grid=not self.limits))
 
     @property
     def choices(self) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -29,7 +28,13 @@ class ConvergenceWarning(UserWarning):
 
 
 def checked_settings(
-    family: Family, prior: Concentration, max_iter: int, tol: float, accelerate: bool = True
+    family: Family,
+    prior: Concentration,
+    max_iter: int,
+    tol: float,
+    accelerate: bool = True,
+    fixed: Names = None,
+    tied: Names = None,
 ) -> EMSettings:
     parts = ["initial", "transition"]
     if family.hidden or family.channels or family.exits:
@@ -45,7 +50,8 @@ def checked_settings(
         )
     if not 0 <= tol < np.inf:
         raise ValueError(f"tol must be 0 or more; got {tol!r}.")
-    return EMSettings(check_whole("max_iter", max_iter, 0), tol, accelerate, Prior(**given))
+    assumed = Prior(**given, fixed=as_names(fixed), tied=as_names(tied))
+    return EMSettings(check_whole("max_iter", max_iter, 0), tol, accelerate, assumed)
 
 
 def _fit(
@@ -75,9 +81,7 @@ def _fit(
     given = [*inits, structural_zeros] if structural_zeros else inits
     family = family_for(sessions, hidden, back, channels, stays, exits)
     family, structure, design = _agreed(sessions, family, structure, covariates, given)
-    settings = checked_settings(family, prior, max_iter, tol, accelerate)
-    constrained = replace(settings.prior, fixed=as_names(fixed), tied=as_names(tied))
-    settings = replace(settings, prior=constrained)
+    settings = checked_settings(family, prior, max_iter, tol, accelerate, fixed, tied)
     if given:
         sessions = given[0].recoded(sessions)
     # Given models may hold zeros or tiny probabilities, on which the fast sweeps can underflow.
@@ -93,16 +97,13 @@ def _fit(
                 parts.append(search.random_starts(check_whole("n_init", n_init)))
             board = search.finish(Starts.joined(parts)) if parts else search.improve()
         if board.objective > -np.inf:
-            model = training.model_of(search.batch, board, reorder=not given)
+            model = training.model_of(search.batch, board, *given[:1])
             if (
                 model.has_impossible_moves
                 and not in_logarithms
                 and any(Estimate(m, training).underflows() for m in [*inits, model])
             ):
                 continue
-            if given:
-                names = given[0].names._replace(dead_ends=model.names.dead_ends)
-                model = model.changed(names=names._asdict())
             n_zeros = (search.template[search.batch.is_estimated] == 0).sum()
             fit = Fit(model, training, board, n_structural_zeros=int(n_zeros))
             if settings.tol and not fit.converged:
@@ -131,7 +132,7 @@ def _given_starts(
     """The user's starts, if any. What the user imposes goes into the search's template."""
     batch = search.batch
     if zeros:
-        search.template[:] = batch.join(zeros.clusters_for(batch.corpus), gamma=1.0) > 0
+        search.template[:] = batch.packed(zeros.parts, gamma=1.0) > 0
     points = np.reshape([training.point_of(batch, model) for model in inits], (-1, batch.size))
     if batch.tied(np.vstack([points, search.template]))[:, search.template == 0].any():
         raise ValueError(
@@ -169,15 +170,13 @@ def _agreed(
             covariates = model.design.request
     for model in given:
         has = given[0].family
-        labels = (model.symbols, model.channel_symbols)
         # What a given model has need not be asked for again, but nothing can be added to it.
-        lacks = family.back > has.back or family.exits > has.exits
-        lacks |= bool(family.stay_unit and not has.stay_unit)
-        lacks |= bool(family.channels) and set(family.channels) != set(has.channels)
         if (
-            lacks
+            any(asked and not getattr(has, option) for option, asked in vars(family).items())
+            or set(family.channels or has.channels) != set(has.channels)
             or (model.family, model.structure) != (has, structure)
-            or labels != (given[0].symbols, given[0].channel_symbols)
+            or model.symbols != given[0].symbols
+            or model.channel_symbols != given[0].channel_symbols
             or (model.design.levels and model.design != design)
         ):
             raise ValueError(

@@ -7,7 +7,9 @@ that may still win. Nothing here changes how fitted candidates are judged.
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from itertools import product
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,12 +21,15 @@ from ..engine.kernels.lanes import WIDTH
 from ..engine.leaderboard import AGREEMENT, Leaderboard
 from ..engine.search import Search
 from ..mixture.checks import MAX_STATES
-from ..training import Sample, TrainingSet, precision, samples
+from ..training import Sample, precision, samples
 from .boards import Boards
 from .candidates import Candidate, Track
 
 MAX_CLUSTERS = 50
 STEPS_AHEAD = 3  # a track is dropped if so many steps like its last would not make it the best
+
+_TRACK = attrgetter("track")
+_SIZE = attrgetter("hidden", "n_clusters")
 
 Step: TypeAlias = tuple[Candidate, Candidate]  # a source that has been fitted, and a target
 
@@ -41,7 +46,7 @@ def _race(
     structure = search.batch.structure
     if structure == (1,):
         return search.improve(board)
-    alike = [c for c in sources if tuple(len(k.initial) for k in c) == structure][:2]
+    alike = [c for c in sources if tuple(k.n_states for k in c) == structure][:2]
     parts = [search.resumed_starts(alike)] if alike else []
     n_moved = min(2 * WIDTH if is_small else WIDTH, search.field) - len(alike)
     parts.append(search.moved_starts(sources, n_moved))
@@ -50,6 +55,7 @@ def _race(
     return search.settle(Starts.joined(parts), precision, needed) | board
 
 
+@dataclass
 class Growth(Boards):
     """The search.
 
@@ -57,28 +63,15 @@ class Growth(Boards):
     ``to_beat`` is the value of a model found elsewhere, which spares tracks that are far behind it.
     """
 
-    def __init__(
-        self,
-        training: TrainingSet,
-        criterion: str,
-        rng: np.random.Generator,
-        executor: Any,
-        bar: Any,
-        max_clusters: int = MAX_CLUSTERS,
-        max_states: int = MAX_STATES,
-        to_beat: float = np.inf,
-    ) -> None:
-        super().__init__(training, rng, executor, bar)
-        self.criterion = CRITERIA[criterion]
-        self.max_clusters = max_clusters
-        self.max_states = max_states
-        self.to_beat = to_beat
-        self.misfit: dict[Candidate, float] = {}  # the criterion, less the price of parameters
-        self._grown: set[Track] = set()  # by a long step, on the sample in hand
-        # Of the sample in hand: its N, whether it is the first, and whether the walk ends on it.
-        self.n_observed = 0.0
-        self.is_small = True
-        self.is_whole = False
+    criterion: str
+    max_clusters: int = MAX_CLUSTERS
+    max_states: int = MAX_STATES
+    to_beat: float = np.inf
+    misfit: dict[Candidate, float] = field(default_factory=dict)  # the criterion, less the penalty
+    # Of the sample in hand: its N, whether it is the first, and whether the walk ends on it.
+    n_observed = 0.0
+    is_small = True
+    is_whole = False
 
     def run(self, enough: float = np.inf) -> None:
         """Walk over each sample in turn, and last over all sessions.
@@ -97,16 +90,16 @@ class Growth(Boards):
         return self.training.of_kind(*candidate.kind).degrees_of_freedom(candidate.structure)
 
     def _penalty(self, candidate: Candidate) -> float:
-        return self.criterion.price(self.n_observed) * self._df(candidate)
+        return CRITERIA[self.criterion].price(self.n_observed) * self._df(candidate)
 
     def _value(self, candidate: Candidate) -> float:
         return self.misfit[candidate] + self._penalty(candidate)
 
-    def _leaders(self, group: Callable[[Candidate], Any]) -> dict[Any, Candidate]:
+    def _leaders(self, group: Callable[[Candidate], Any] = _TRACK) -> dict[Any, Candidate]:
         """The best candidate of each group."""
         return {group(c): c for c in sorted(self.boards, key=self._value, reverse=True)}
 
-    def is_allowed(self, candidate: Candidate) -> bool:
+    def _is_allowed(self, candidate: Candidate) -> bool:
         states = candidate.structure
         return (
             len(states) <= self.max_clusters
@@ -118,7 +111,7 @@ class Growth(Boards):
         super().do(work, tasks)
         for c in tasks:
             self.misfit[c] = -2 * self.boards[c].log_likelihood
-            if n := self.criterion.n_entropies:
+            if n := CRITERIA[self.criterion].n_entropies:
                 entropy = self.batch(c).at(self.boards[c].point).entropy
                 self.misfit[c] += 2 * sum(entropy[:n]) / self.training.corpus.scale
 
@@ -137,7 +130,7 @@ class Growth(Boards):
             tasks[c] = own, self.is_small, *effort
         self.do(_race, tasks)
 
-    def take(self, steps: Iterable[Step], must_win: bool = False) -> None:
+    def _take(self, steps: Iterable[Step], must_win: bool) -> None:
         """Fit each target from its sources. If it ``must_win``, stop once it is clear whether."""
         sources: dict[Candidate, list[list[Cluster]]] = {}
         to_beat = {}
@@ -146,21 +139,25 @@ class Growth(Boards):
             to_beat[target] = self._value(source)
         self._fit(sources, to_beat if must_win else {})
 
+    def take_new(self, steps: Iterable[Step], must_win: bool = False) -> bool:
+        """Take the steps to candidates that are allowed and new, and say if there were any."""
+        new = [(s, t) for s, t in steps if t not in self.boards and self._is_allowed(t)]
+        self._take(new, must_win)
+        return bool(new)
+
     def _move_to(self, sample: Sample, walks: bool) -> None:
         """Refit the leaders to another sample, and walk on from them.
 
         Chains go first, as they are cheap and show the hidden models what they have to beat.
         """
-        carried = set(
-            self._leaders(lambda c: c.track if walks else (c.hidden, c.n_clusters)).values()
-        )
+        carried = set(self._leaders(_TRACK if walks else _SIZE).values())
         sources = {c: [self.counts(c, c)] for c in carried}
         sources |= {Candidate(h, back, (1,)): [] for h, back in product((False, True), repeat=2)}
         last_size = self.n_observed
         whole = self.training.corpus
         self.start_on(sample)
         share = self.corpus(False, False).n_clicks / whole.n_clicks
-        self._grown = set()
+        self._grown: set[Track] = set()  # by a long step, on this sample
         self.n_observed = share * self.training.n_observed / whole.scale
         # A track stopped where a parameter gained about its price, and gains grow with the data.
         prospects = {c.track: (self.n_observed / last_size - 1) * self._penalty(c) for c in carried}
@@ -176,9 +173,9 @@ class Growth(Boards):
         """Step until no track has a step left. ``prospects`` is the most that each may yet gain."""
         while steps := sorted(self._steps(prospects, taken)):
             taken.update(steps)
-            before = {t: self._value(c) for t, c in self._leaders(lambda c: c.track).items()}
-            self.take(steps, must_win=True)
-            leaders = self._leaders(lambda c: c.track)
+            before = {t: self._value(c) for t, c in self._leaders().items()}
+            self._take(steps, must_win=True)
+            leaders = self._leaders()
             self._grown |= {
                 s.track for s, t in steps if t == leaders[t.track] and t in s.long_steps()
             }
@@ -201,12 +198,12 @@ class Growth(Boards):
         def open_steps(source: Candidate, targets: Iterable[Candidate]) -> set[Step]:
             # Another number of clusters is worth a second try, from another source.
             new = (t for t in targets if t not in self.boards or t.n_clusters != source.n_clusters)
-            return {(source, target) for target in new if self.is_allowed(target)} - taken
+            return {(source, target) for target in new if self._is_allowed(target)} - taken
 
         steps: set[Step] = set()
         best = min(self.boards, key=self._value)
         least = min(self._value(best), self.to_beat if self.is_whole else np.inf)
-        for track, leader in self._leaders(lambda c: c.track).items():
+        for track, leader in self._leaders().items():
             behind = self._value(leader) - least - VERY_STRONG
             price = max(map(self._penalty, leader.long_steps())) - self._penalty(leader)
             long_steps = open_steps(leader, leader.long_steps())
@@ -225,7 +222,7 @@ class Growth(Boards):
         if steps or not self.is_whole:
             return steps
         # The sizes beside the best get their own best states, and one more size is always tried.
-        of_size = self._leaders(lambda c: (c.hidden, c.n_clusters))
+        of_size = self._leaders(_SIZE)
         for n in best.n_clusters - 1, best.n_clusters + 1:
             if (
                 self.is_small
@@ -247,10 +244,8 @@ class Growth(Boards):
             targets = [nearest.toggled(), *nearest.state_steps()]
             if nearest.n_clusters != n_clusters:
                 targets = [nearest.sized(np.resize(nearest.structure, n_clusters).tolist())]
-            steps = [(nearest, t) for t in targets if t not in self.boards and self.is_allowed(t)]
-            if not steps:
+            if not self.take_new(product([nearest], targets)):
                 return
-            self.take(steps)
 
     def converge(self) -> None:
         """Converge the candidates that are close to the best, which may move the lead."""

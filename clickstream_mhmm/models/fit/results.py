@@ -75,10 +75,7 @@ class Fit(MembershipTables, Summarised):
     @cached_property
     def entropy(self) -> Entropy:
         batch, point = self.in_engine()
-        found = batch.at(point)
-        return (
-            found.entropy if found.log_likelihood > -np.inf else self.model.entropy(self.sessions)
-        )
+        return batch.at(point).entropy
 
     @property
     def criteria(self) -> pd.Series:

@@ -61,8 +61,7 @@ def _search_grid(
     family = family_for(sessions, hidden, back, channels, stays, exits)
     settings = checked_settings(family, prior, max_iter, tol)
     training = TrainingSet(sessions, family, covariates, settings)
-    criterion = criterion_named(criterion)
-    check_choice("The criterion of a grid", criterion, CRITERIA)
+    criterion = criterion_named(criterion, in_grid=True)
     training.check(structures[-1])
     rng = np.random.default_rng(random_state)
     deepened = set[Candidate]()
@@ -79,7 +78,7 @@ def _search_grid(
             grid.do(Search.improve, dict.fromkeys(waiting, ()))
             deepened |= waiting
         to_beat = selection.table[criterion].min()
-        rivals = Growth(training, criterion, rng, executor, bar, max_clusters=1, to_beat=to_beat)
+        rivals = Growth(training, rng, executor, bar, criterion, max_clusters=1, to_beat=to_beat)
         rivals.run()
         rivals.converge()
     return replace(selection, rival_fits=Fits({f.key: f for f in rivals.fits().values()}))
@@ -139,7 +138,7 @@ def select_model(
             f"With so few clicks, {criterion} charges nothing for size. Give more sessions."
         )
     with progress_bar("Searching", None, progress, "models") as bar:
-        growth = Growth(training, guide, rng, executor, bar, *limits)
+        growth = Growth(training, rng, executor, bar, guide, *limits)
         refits = Refits(to_judge_on(training, rng), rng)
         growth.run(MOST_CLICKS if criterion == HELD_OUT else np.inf)
         for name in "chain", "hidden":
@@ -163,7 +162,7 @@ def assess(fit: Fit, random_state: Any = 0) -> Assessment:
     training = TrainingSet(
         fit.sessions, fit.model.family, fit.training.design, EMSettings(tol=GRID_TOL)
     )
-    rivals = Growth(training, "BIC", rng, None, None, max_clusters=1)
+    rivals = Growth(training, rng, None, None, "BIC", max_clusters=1)
     rivals.run()
     refits = Refits(to_judge_on(training, rng), rng)
     return Finalists(Fits(rivals.fits()), refits).assess(fit)

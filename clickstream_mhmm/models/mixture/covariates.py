@@ -1,19 +1,19 @@
 """Covariates as the design matrix of the membership model (eq. 3.1)."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import combinations, product
+from itertools import product
 from math import prod
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...sequences import Array, as_symbols
-from ...support.words import listed
+from ...sequences import Array, as_symbols, column
 
 Names: TypeAlias = Iterable[str] | str | None
+Levels: TypeAlias = Mapping[str, Iterable[object] | None] | pd.DataFrame | None
 Term: TypeAlias = tuple[str, ...]
 
 MAX_COLUMNS = 200
@@ -65,9 +65,25 @@ class Design:
         return design
 
     @classmethod
-    def given(cls, levels: Mapping[str, Iterable[object] | None]) -> Self:
-        """From a mapping of each covariate to its levels, or to ``None``."""
-        return cls({str(k): v if v is None else tuple(_level_names(v)) for k, v in levels.items()})
+    def given(cls, covariates: Levels, interactions: Iterable[Iterable[str]], shares: Any) -> Self:
+        """From a model's arguments, whose covariates are a table or a mapping to their levels."""
+        if isinstance(covariates, pd.DataFrame):
+            covariates = cls.of(covariates, covariates.columns).levels
+        named = (covariates or {}).items()
+        levels = {
+            str(name): own if own is None else tuple(_level_names(own)) for name, own in named
+        }
+        return cls(levels, tuple(map(tuple, interactions)), shares or {})
+
+    def arguments(self, logits: Array) -> dict[str, Any]:
+        """The reverse of ``given``, with the coefficients; none without covariates."""
+        arguments = {
+            "coefficients": logits,
+            "covariates": self.levels,
+            "interactions": self.interactions,
+            "level_shares": self.shares,
+        }
+        return arguments if self.levels else {}
 
     @property
     def terms(self) -> list[Term]:
@@ -96,7 +112,8 @@ class Design:
     def level_codes(self, table: pd.DataFrame, name: str) -> NDArray[np.int64]:
         """Each session's position among a covariate's levels; -1 for a level that is not known."""
         codes, found = pd.factorize(column(table, name), use_na_sentinel=False)
-        return pd.Index(self.levels[name]).get_indexer(_level_names(found))[codes]
+        position = {level: code for code, level in enumerate(self.levels[name] or ())}
+        return np.array([position.get(level, -1) for level in _level_names(found)], int)[codes]
 
     def with_shares(self, table: pd.DataFrame, weights: NDArray) -> Self:
         shares = {
@@ -119,7 +136,7 @@ class Design:
     def matrix(self, rows: pd.DataFrame) -> Array:
         """(rows, columns); a level that is not known counts as the baseline."""
         own = {
-            name: _numbers(rows[name])[:, None]
+            name: _numbers(column(rows, name))[:, None]
             if levels is None
             else self.level_codes(rows, name)[:, None] == np.arange(1, len(levels))
             for name, levels in self.levels.items()
@@ -139,21 +156,6 @@ class Design:
             if level not in levels
         ]
 
-    def known_cases(
-        self, rows: pd.DataFrame
-    ) -> Iterator[tuple[NDArray[np.int64], pd.DataFrame, float]]:
-        """The rows with each unknown level replaced by every known one: positions, rows, share."""
-        for name, shares in self.shares.items():
-            if (unknown := self.level_codes(rows, name) < 0).any():
-                cases = [(~unknown, rows, 1.0)]
-                for level, share in zip(self.levels[name] or (), shares, strict=True):
-                    cases.append((unknown, rows.assign(**{name: level}), share))
-                for chosen, filled, share in cases:
-                    for positions, case, further in self.known_cases(filled[chosen]):
-                        yield np.flatnonzero(chosen)[positions], case, share * further
-                return
-        yield np.arange(len(rows)), rows, 1.0
-
 
 def _terms(names: Names) -> list[Term]:
     if not (isinstance(names, str) and names.lstrip().startswith("~")):
@@ -171,27 +173,13 @@ def _terms(names: Names) -> list[Term]:
     terms = [tuple(factor.expr for factor in factors) for factors in parsed]
     if terms[:1] != [("1",)]:
         raise ValueError(f"The formula {names!r} needs its intercept. Leave out '0 +' or '- 1'.")
-    sets = set(map(frozenset, terms))
+    sets = set(map(frozenset, [(), *terms]))
     for term in terms:
-        if any(
-            len(term) > 1 and frozenset(part) not in sets
-            for part in combinations(term, len(term) - 1)
-        ):
+        if any(set(term) - {name} not in sets for name in term):
             raise ValueError(
                 f"{':'.join(term)} needs its lower terms too. Write {' * '.join(term)}."
             )
     return terms[1:]
-
-
-def column(table: pd.DataFrame, name: str) -> pd.Series:
-    """Names match by their text, as a saved model spells the column 3 as "3"."""
-    names = list(map(str, table.columns))
-    if str(name) not in names:
-        raise ValueError(
-            f"The sessions have no covariate {name!r}; they have {listed(table, 30) or 'none'}. "
-            "Pass it as covariates= when you read or build them."
-        )
-    return table.iloc[:, names.index(str(name))]
 
 
 def _numbers(values: pd.Series) -> Array:

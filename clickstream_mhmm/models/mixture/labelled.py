@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from statistics import NormalDist
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,6 @@ import pandas as pd
 from ...sequences import Symbol
 from ...support.checks import check_choice
 from ...support.summary import Summarised, Summary
-from ..engine.observations import MEDIAN, SPREAD
 from .parameters import Parameters
 
 
@@ -46,19 +45,18 @@ class LabelledParameters(Parameters, Summarised):
 
         Sessions may still spell the symbols as before.
         """
-        names = self.names._asdict()
-        labels = self.symbols
-        names["clusters"] = names["clusters"] if clusters is None else clusters
-        for k in states or {}:
+        names: Any = self.names._asdict() | {"states": list(self.names.states)}
+        if clusters is not None:
+            names["clusters"] = clusters
+        for k, own in (states or {}).items():
             check_choice("A cluster with hidden states", k, self.clusters if self.hidden else ())
-        names["states"] = [(states or {}).get(k, old) for k, old in enumerate(self.names.states)]
-        if symbols:
-            new = {str(old): name for old, name in symbols.items()}
-            for old in new:
-                check_choice("A symbol to rename", old, list(map(str, self.symbols)))
-            labels = tuple(new.get(str(symbol), symbol) for symbol in self.symbols)
+            names["states"][k] = own
+        labels = {str(symbol): symbol for symbol in self.symbols}
+        for old, new in (symbols or {}).items():
+            check_choice("A symbol to rename", str(old), labels)
+            labels[str(old)] = new
             names["former_symbols"] = self.names.former_symbols or self.symbols
-        return self.changed(names=names, symbols=labels)
+        return self.changed(names=names, symbols=labels.values())
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -102,8 +100,7 @@ class LabelledParameters(Parameters, Summarised):
         if self.exits:
             table["exit"] = self.exits[cluster]
         if self.stays:
-            median = self.stays[cluster][:, MEDIAN]
-            spread = self.stays[cluster][:, SPREAD]
+            median, spread = self.stays[cluster].T
             factor = np.exp(NormalDist().inv_cdf(0.75) * spread)
             table["median_seconds"] = median
             table["log_sd"] = spread
@@ -120,18 +117,16 @@ class LabelledParameters(Parameters, Summarised):
             )
         for k in self.clusters:
             initial, _, emission = self.tables(k)
+            title = self.cluster_name(k)
             moves = pd.concat([initial.to_frame("(start)").T, self.known_moves(k)])
-            tables[f"{self.cluster_name(k)}: start and transitions"] = moves.rename_axis(
-                index="from", columns="to"
-            )
+            moves = moves.rename_axis(index="from", columns="to")
+            tables[f"{title}: start and transitions"] = moves
             if emission is not None:
-                tables[f"{self.cluster_name(k)}: emissions"] = emission
+                tables[f"{title}: emissions"] = emission
             for name in self.channels:
-                tables[f"{self.cluster_name(k)}: {name}"] = self.channel_table(k, name)
+                tables[f"{title}: {name}"] = self.channel_table(k, name)
             if self.exits or self.stays:
-                tables[f"{self.cluster_name(k)}: each {'state' if self.hidden else 'page'}"] = (
-                    self.state_table(k)
-                )
+                tables[f"{title}: each {'state' if self.hidden else 'page'}"] = self.state_table(k)
         return tables
 
     def __repr__(self) -> str:

@@ -1,8 +1,10 @@
 """The two models, and what they say about any sessions."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -12,18 +14,19 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from ... import textbook
-from ...sequences import MISSING, Array, Channel, Sequences, Symbol, as_symbols
+from ...sequences import MISSING, Array, Channel, Sequences, Symbol
 from ...support.checks import check_whole
 from ...support.words import listed
 from ..engine.batch_em import BatchEM, Entropy, Evaluation
-from ..engine.corpus import Cluster, Corpus
+from ..engine.corpus import Corpus
 from ..engine.kernels import decoding
-from ..engine.observations import NO_BACK, ONWARD, RETURN, interval_probabilities, observe
+from ..engine.observations import CHANNEL, NO_BACK, ONWARD, RETURN, interval_probabilities, observe
 from ..engine.tokens import distinct
 from . import leaving
-from .checks import PerCluster, check_distribution, check_size
+from .checks import PerCluster, check_size
+from .covariates import Levels
 from .labelled import LabelledParameters
-from .parameters import Levels, log_softmax, quiet_log
+from .parameters import log_softmax, quiet_log
 from .sampling import RowSampler, walk
 from .storage import read_model
 
@@ -66,13 +69,11 @@ class Mixture(LabelledParameters):
         if former and sessions.symbols != self.symbols and found <= set(map(str, former)):
             sessions = replace(sessions.with_symbols(former), symbols=self.symbols)
         sessions = sessions.with_symbols(self.symbols)
-        channels = {}
-        for name, symbols in self.channel_symbols.items():
-            channels[name] = Channel(sessions.channel(name).with_symbols(symbols).codes, symbols)
+        channels = {
+            name: Channel(sessions.channel(name).with_symbols(symbols).codes, symbols)
+            for name, symbols in self.channel_symbols.items()
+        }
         return replace(sessions, channels=channels) if channels else sessions
-
-    def clusters_for(self, corpus: Corpus) -> list[Cluster]:
-        return list(map(corpus.pack, self.parts))
 
     def pattern_log_priors(self, covariates: pd.DataFrame) -> tuple[NDArray[np.int64], Array]:
         """Each session's covariate pattern, (n,), and log P(cluster | pattern), (patterns, K)."""
@@ -80,20 +81,29 @@ class Mixture(LabelledParameters):
         if not design.levels:
             return np.zeros(len(covariates), np.int64), quiet_log(self.cluster_weights)[None]
         pattern, rows = design.distinct(covariates)
-        log_prior = np.full((len(rows), self.n_clusters), -np.inf)
-        for at, case, share in design.known_cases(rows):
-            given = log_softmax(design.matrix(case) @ self.logits)[0] + quiet_log(np.array(share))
-            log_prior[at] = np.logaddexp(log_prior[at], given)
         if unknown := design.unknown_levels(rows):
             warnings.warn(
                 f"The model was not fitted on {listed(unknown)}; such sessions get the average "
                 "prior of the levels that it knows.",
                 stacklevel=5,
             )
-            # A model that was not fitted here does not know how common its levels are.
-            for name in (n for n, levels in design.levels.items() if levels and not design.shares):
-                log_prior[design.level_codes(rows, name) < 0] = quiet_log(self.cluster_weights)
-        return pattern, log_prior
+        return pattern, self._log_prior_of(rows)
+
+    def _log_prior_of(self, rows: pd.DataFrame) -> Array:
+        """A level that is not known gets the mean prior of the known ones, by their shares."""
+        design = self.design
+        for name, levels in design.levels.items():
+            if levels and (unknown := design.level_codes(rows, name) < 0).any():
+                mean = self.cluster_weights  # unless a fit has found the levels' shares
+                if design.shares:
+                    cases = (rows[unknown].assign(**{name: level}) for level in levels)
+                    priors = np.exp(list(map(self._log_prior_of, cases)))
+                    mean = np.average(priors, 0, design.shares[name])
+                log_prior = np.empty((len(rows), self.n_clusters))
+                log_prior[unknown] = quiet_log(mean)
+                log_prior[~unknown] = self._log_prior_of(rows[~unknown])
+                return log_prior
+        return log_softmax(design.matrix(rows) @ self.logits)[0]
 
     def _log_prior(self, covariates: pd.DataFrame) -> Array:
         pattern, log_prior = self.pattern_log_priors(covariates)
@@ -105,35 +115,33 @@ class Mixture(LabelledParameters):
         In a hidden model the Back button changes the emissions, and in a chain the transitions.
         """
         sessions = self.recoded(sessions)
-        seen = observe(sessions, self.family, finished)
-        no_back = np.zeros_like(seen.back)
-        marks = seen.back if self.hidden else no_back
-        moves = np.pad(no_back if self.hidden else seen.back, (0, 1))
+        marks, extras = observe(sessions, self.family, finished)
+        no_back = np.zeros_like(marks)
+        moves = np.pad(no_back if self.hidden else marks, (0, 1))
+        marks = marks if self.hidden else no_back
         # Code -1, of a value that was not observed, picks the last row of a table: all ones.
         codes = sessions.codes
-        pages = np.append(range(len(self.symbols)), MISSING)
-        shown = []
-        if seen.extras or marks.any():
-            position, which = distinct(codes, marks, *seen.extras)
-            shown = [extra[position] for extra in seen.extras]
-            pages = codes[position]
+        shown = {"emission": np.append(range(len(self.symbols)), MISSING)}
+        if extras or marks.any():
+            shown = {"emission": codes} | {name: extra.codes for name, extra in extras.items()}
+            position, codes = distinct(marks, *shown.values())
+            shown = {name: values[position] for name, values in shown.items()}
             marks = marks[position, None]
-            codes = which.astype(np.int32)
-        for part in self.parts:
-            tables = [part.emission, *part.extras]
-            back = part.back or 0.0
-            if part.stays is not None:
-                tables.append(interval_probabilities(part.stays, self.stay_unit, seen.widths[-1]))
+        parts = self.parts | {"emission": self.emission}
+        if self.stays:
+            given = self.stay_unit, len(extras["stays"].symbols)
+            parts["stays"] = [interval_probabilities(own, *given) for own in self.stays]
+        kinds = np.array([NO_BACK, ONWARD, RETURN] if moves.any() else [NO_BACK])
+        for k, initial in enumerate(self.initial):
             emitted, *factors = (
-                np.vstack([table.T, np.ones(len(table))])[values]
-                for table, values in zip(tables, [pages, *shown], strict=True)
+                np.vstack([parts[name][k].T, np.ones(len(initial))])[values]
+                for name, values in shown.items()
             )
             if marks.any():
-                emitted = _with_back(emitted, back, marks)
-            kinds = np.array([NO_BACK, ONWARD, RETURN] if moves.any() else [NO_BACK])
-            transitions = _with_back(part.transition, back, kinds[:, None, None])
+                emitted = _with_back(emitted, self.back_of(k), marks)
+            transitions = _with_back(self.transition[k], self.back_of(k), kinds[:, None, None])
             emitted = np.ascontiguousarray(emitted * np.prod(factors, axis=0))
-            yield _Decodable(codes.copy(), part.initial.copy(), transitions, moves, emitted)
+            yield _Decodable(codes.astype(np.int32), initial.copy(), transitions, moves, emitted)
 
     def _forward(
         self, sessions: Sequences, row: Any = None, finished: bool = True, smooth: bool = False
@@ -193,15 +201,15 @@ class Mixture(LabelledParameters):
         before_last = self.recoded(sessions).codes[sessions.offsets[1:] - 2]
         rows = np.flatnonzero((sessions.lengths > 1) & (before_last != MISSING))
         chances = np.zeros((len(sessions), n + 1))
-        for k, part in enumerate(self.parts):
-            here = posterior[:, [k]] * last[k]
+        for k, states in enumerate(last):
+            here = posterior[:, [k]] * states
             if self.exits:
                 chances[:, n] += here @ self.exits[k]
                 here *= 1 - self.exits[k]
-            if part.back:
-                chances[rows, before_last[rows]] += part.back * here[rows].sum(axis=1)
-                here[rows] *= 1 - part.back
-            chances[:, :n] += here @ part.transition @ part.emission
+            if back := self.back_of(k):
+                chances[rows, before_last[rows]] += back * here[rows].sum(axis=1)
+                here[rows] *= 1 - back
+            chances[:, :n] += here @ self.transition[k] @ self.emission[k]
         symbols = pd.Index([*self.symbols, LEAVING] if self.exits else self.symbols, name="symbol")
         return pd.DataFrame(chances[:, : len(symbols)], sessions.covariates.index, symbols)
 
@@ -243,7 +251,7 @@ class Mixture(LabelledParameters):
         best = joint.max(axis=1)
         refuse_impossible(sessions, best)
         flat = np.array(paths)[cluster[sessions.session_of_click], np.arange(len(codes))]
-        chosen = [flat[part] for part in map(slice, offsets[:-1].tolist(), offsets[1:].tolist())]
+        chosen = [flat[start:end] for start, end in pairwise(offsets.tolist())]
         columns = {"cluster": self.cluster_labels[cluster], "log_probability": best, "path": chosen}
         return pd.DataFrame(columns, sessions.covariates.index)
 
@@ -263,7 +271,7 @@ class Mixture(LabelledParameters):
                 corpus = Corpus(coded, self.family, pattern, matrix, in_logarithms=in_logarithms)
                 _engines[sessions] = key, BatchEM(corpus, self.structure)
             batch = _engines[sessions][1]
-            found = batch.at(batch.join(self.clusters_for(batch.corpus), gamma), with_entropy)
+            found = batch.at(batch.packed(self.parts, gamma), with_entropy)
             if found.log_likelihood > -np.inf:
                 return found
         raise self.vanished(sessions)
@@ -295,15 +303,18 @@ class Mixture(LabelledParameters):
         if not sessions.weights.any():
             raise ValueError("There is no session to count. Check the filters and the weights.")
         found = self._e_step(sessions)
-        corpus = found.batch.corpus
-        clusters = found.batch.split(found.counts * corpus.scale)
-        initial, transition, emission, _, _, _ = zip(*map(corpus.unpack, clusters), strict=True)
+        batch = found.batch
+        scale = batch.corpus.scale
+        tables = partial(batch.tables, vector=found.counts * scale)
+        initial, transition, emission = map(tables, ["initial", "transition", "emission"])
         if not self.hidden:
-            emission = tuple(map(np.diag, self._page_counts(sessions, initial, transition)))
-        sizes = found.work.assigned[..., 0].sum(axis=0) * corpus.scale
-        counts = Counts(list(initial), list(transition), list(emission), sizes)
-        counts.further = corpus.further_counts(clusters)
-        return counts, found.log_likelihood * corpus.scale
+            emission = list(map(np.diag, self._page_counts(sessions, initial, transition)))
+        counts = Counts(initial, transition, emission, found.work.assigned.sum(axis=0) * scale)
+        further = ["back"] * self.family.back + batch.corpus.tokens.extras
+        counts.further = {name.removeprefix(CHANNEL): tables(name) for name in further}
+        if self.stays:
+            counts.further["stay_edges"] = np.exp(batch.places.log_edges)
+        return counts, float(found.log_likelihood * scale)
 
     def _page_counts(self, sessions: Sequences, starts: Any, moves: Any) -> Any:
         """(K, R) each chain's clicks on each page: the arrivals, but for Back and missing ones."""
@@ -313,23 +324,21 @@ class Mixture(LabelledParameters):
         weights = coded.weights_in(self.predict_proba(coded)).T
         return [coded.with_weights(own).symbol_counts() for own in weights]
 
-    def _with_exits(self) -> list[Any]:
+    def _until_leaving(self, measure: Callable[..., float], *more: Any) -> pd.Series:
         if not self.exits:
             raise ValueError("This model does not say when a session ends. Fit with exits=True.")
-        return self.parts
+        values = [measure(self, k, 1 - own, *more) for k, own in enumerate(self.exits)]
+        return pd.Series(values, self.cluster_labels)
 
     def expected_clicks(self) -> pd.Series:
         """The mean length of a session in each cluster; infinite if it may never end."""
-        clicks = np.array([leaving.expected_clicks(p, self.hidden) for p in self._with_exits()])
-        return pd.Series(
-            np.where(clicks < 1e12, clicks, np.inf), self.cluster_labels, name="clicks"
-        )
+        clicks = self._until_leaving(leaving.expected_clicks).rename("clicks")
+        return clicks.where(clicks < 1e12, np.inf)
 
     def reach_probability(self, page: Symbol) -> pd.Series:
         """The chance that a session of each cluster shows a page before it ends."""
         code = Channel.of([page], self.symbols).codes[0]
-        chances = [leaving.chance_of_reaching(p, self.hidden, code) for p in self._with_exits()]
-        return pd.Series(chances, self.cluster_labels, name=page)
+        return self._until_leaving(leaving.chance_of_reaching, code).rename(page)
 
     def _lengths_to_sample(self, lengths: ArrayLike) -> NDArray[np.int64]:
         if not self.exits:
@@ -357,14 +366,13 @@ class Mixture(LabelledParameters):
         """
         sizes = self._lengths_to_sample(lengths)
         rng = np.random.default_rng(random_state)
-        n = len(sizes)
-        blank = np.zeros(len(sizes), int)
-        table = Sequences(blank, np.arange(n + 1), [0], None, covariates).covariates
+        # Sessions of one click each check the table, as any sessions would.
+        table = Sequences(0 * sizes, np.arange(len(sizes) + 1), [0], None, covariates).covariates
         pattern, log_prior = self.pattern_log_priors(table)
         cluster = RowSampler(np.exp(log_prior), rng).draw(pattern)
         steps = []
-        for k, part in enumerate(self.parts):
-            steps += walk(part, self.family, np.flatnonzero(cluster == k), sizes[cluster == k], rng)
+        for k in self.clusters:
+            steps += walk(self, k, np.flatnonzero(cluster == k), sizes[cluster == k], rng)
         owner, *columns = map(np.concatenate, zip(*steps, strict=True))
         order = np.argsort(owner, kind="stable")
         pages, *more = (column[order] for column in columns)
@@ -407,7 +415,12 @@ class MHMM(Mixture):
 
 
 class MMM(Mixture):
-    """A mixture of first-order Markov chains (eq. 3.2): an MHMM whose states are the symbols."""
+    """A mixture of first-order Markov chains (eq. 3.2): an MHMM whose states are the symbols.
+
+    The ``options`` are those that ``MHMM`` takes by name: ``back``, ``channels``,
+    ``channel_symbols``, ``exits``, ``stays``, ``stay_unit``, ``interactions``, ``level_shares`` and
+    ``names``.
+    """
 
     hidden = False
 
@@ -419,38 +432,20 @@ class MMM(Mixture):
         symbols: Iterable[Any] | None = None,
         coefficients: ArrayLike | None = None,
         covariates: Levels = None,
-        *,
-        back: ArrayLike | None = None,
-        channels: Mapping[str, PerCluster] | None = None,
-        channel_symbols: Mapping[str, Iterable[Any]] | None = None,
-        exits: PerCluster | None = None,
-        stays: PerCluster | None = None,
-        stay_unit: float = 1.0,
-        interactions: Iterable[Iterable[str]] = (),
-        level_shares: Mapping[str, list[float]] | None = None,
-        names: Mapping[str, Any] | None = None,
+        **options: Any,
     ) -> None:
-        labels = as_symbols(range(np.size(initial[0])) if symbols is None else symbols)
-        check_size(len(labels))
-        for k, vector in enumerate(initial):
-            check_distribution(f"initial[{k}]", vector, (len(labels),))
+        n_pages = np.size(initial[0])
+        check_size(n_pages)
+        emission = [np.eye(n_pages)] * len(initial)
         super().__init__(
             initial,
             transition,
-            [np.eye(len(labels))] * len(initial),
+            emission,
             cluster_weights,
-            labels,
+            symbols,
             coefficients,
             covariates,
-            back=back,
-            channels=channels,
-            channel_symbols=channel_symbols,
-            exits=exits,
-            stays=stays,
-            stay_unit=stay_unit,
-            interactions=interactions,
-            level_shares=level_shares,
-            names=names,
+            **options,
         )
 
 

@@ -24,16 +24,6 @@ class GivenNames(NamedTuple):
             tuple(map(tuple, given.get("dead_ends") or [()] * len(n_states))),
         )
 
-    def reordered(self, clusters: Sequence[int], states: Sequence[Any]) -> "GivenNames":
-        def moved(labels: Sequence[tuple[Any, ...]]) -> tuple[tuple[Any, ...], ...]:
-            own = [labels[k] for k in clusters]
-            for k, order in enumerate(states):
-                own[k] = own[k] and tuple(own[k][state] for state in order)
-            return tuple(own)
-
-        in_order = self.clusters and tuple(self.clusters[k] for k in clusters)
-        return GivenNames(in_order, moved(self.states), self.former_symbols, moved(self.dead_ends))
-
 
 def _distinct(kind: str, given: Iterable[object], n: int) -> tuple[str, ...]:
     names = tuple(map(str, given))

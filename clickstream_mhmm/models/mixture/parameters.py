@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,12 @@ from numpy.typing import ArrayLike
 
 from ...sequences import Array, Symbol, as_symbols, read_only
 from ...support.words import listed
-from ..engine.corpus import ModelCluster
-from ..engine.observations import LEAVE, Family
+from ..engine.observations import CHANNEL, STAY_SHAPES, Family
 from ..engine.packing import Structure
-from .checks import PerCluster, chances, check_distribution, check_size, per_cluster
-from .covariates import Design
+from .checks import PerCluster, chances, check_size, distributions, per_cluster, positive
+from .covariates import Design, Levels
 from .names import GivenNames
 from .storage import write_model
-
-Levels: TypeAlias = Mapping[str, Iterable[object] | None] | pd.DataFrame | None
 
 
 def log_softmax(scores: Array) -> tuple[Array, Array]:
@@ -33,6 +30,13 @@ def log_softmax(scores: Array) -> tuple[Array, Array]:
 def quiet_log(probabilities: Array) -> Array:
     with np.errstate(divide="ignore"):
         return np.log(probabilities)
+
+
+def _labels(symbols: Iterable[Any] | None, tables: PerCluster) -> tuple[Symbol, ...]:
+    """What the columns of some emissions stand for; by default, their numbers."""
+    labels = as_symbols(range(np.shape(tables[0])[-1]) if symbols is None else symbols)
+    check_size(len(labels))
+    return labels
 
 
 class Parameters:
@@ -91,59 +95,48 @@ class Parameters:
         level_shares: Mapping[str, list[float]] | None = None,
         names: Mapping[str, Any] | None = None,
     ) -> None:
-        n_clusters = len(initial)
-        if not 0 < n_clusters == len(transition) == len(emission) or np.ndim(initial[0]) != 1:
+        if not len(initial) or not len(emission) or np.ndim(initial[0]) != 1:
             raise ValueError(
                 "initial, transition and emission are lists with one array for each cluster. "
                 "For one cluster, write initial=[[0.5, 0.5]] and so on."
             )
-        labels = as_symbols(range(np.shape(emission[0])[-1]) if symbols is None else symbols)
-        sizes = [np.size(vector) for vector in initial]
+        labels = _labels(symbols, emission)
+        sizes = [np.size(vector) if self.hidden else len(labels) for vector in initial]
         check_size(len(labels), sizes if self.hidden else ())
-        for name, arrays, shapes in (
-            ("initial", initial, [(s,) for s in sizes]),
-            ("transition", transition, [(s, s) for s in sizes]),
-            ("emission", emission, [(s, len(labels)) for s in sizes]),
-        ):
-            self.__dict__[name] = tuple(
-                check_distribution(f"{name}[{k}]", arrays[k], shapes[k]) for k in range(n_clusters)
-            )
-        self.__dict__["symbols"] = labels
-        self.__dict__["names"] = GivenNames.checked(names or {}, sizes)
-        if isinstance(covariates, pd.DataFrame):
-            design = Design.of(covariates, covariates.columns)
-        else:
-            design = Design.given(covariates or {})
-        design = Design(design.levels, tuple(map(tuple, interactions)), level_shares or {})
-        self._set_membership(cluster_weights, coefficients, design)
-        self._set_channels(channels or {}, channel_symbols or {})
-        if back is not None:
-            back = read_only(chances("back", list(np.atleast_1d(back)), [()] * n_clusters))
-        if exits is not None:
-            exits = chances("exits", exits, [(s,) for s in sizes])
-        if stays is not None:
-            stays = per_cluster("stays", stays, [(s, 2) for s in sizes])
-            if not all(0 < value < np.inf for value in np.append(np.vstack(stays), stay_unit)):
-                raise ValueError("A stay's median and spread, and stay_unit, must be above 0.")
-        self.__dict__.update(back=back, exits=exits, stays=stays, stay_unit=float(stay_unit))
-
-    def _set_channels(
-        self, channels: Mapping[str, PerCluster], symbols: Mapping[str, Iterable[Any]]
-    ) -> None:
-        if unused := symbols.keys() - channels.keys():
+        channels = channels or {}
+        channel_symbols = channel_symbols or {}
+        if unused := channel_symbols.keys() - channels.keys():
             raise ValueError(f"channel_symbols names {listed(unused)}, which channels lacks.")
-        self.__dict__.update(channels={}, channel_symbols={})
-        for name, tables in channels.items():
-            labels = as_symbols(symbols.get(name, range(np.shape(tables[0])[-1])))
-            check_size(len(labels))
-            arrays = per_cluster(name, tables, [(s, len(labels)) for s in self.n_states])
-            self.channels[name] = tuple(check_distribution(name, a, a.shape) for a in arrays)
-            self.channel_symbols[name] = labels
+        shown = {name: _labels(channel_symbols.get(name), channels[name]) for name in channels}
+
+        def by_state(check: Any, name: str, values: Any, *columns: int) -> Any:
+            return per_cluster(check, name, values, [(s, *columns) for s in sizes])
+
+        self.__dict__.update(
+            initial=by_state(distributions, "initial", initial),
+            transition=per_cluster(
+                distributions, "transition", transition, [(s, s) for s in sizes]
+            ),
+            emission=by_state(distributions, "emission", emission, len(labels)),
+            symbols=labels,
+            back=None if back is None else chances("back", np.ravel(back), (len(sizes),)),
+            channels={
+                name: by_state(distributions, name, channels[name], len(shown[name]))
+                for name in channels
+            },
+            channel_symbols=shown,
+            exits=by_state(chances, "exits", exits),
+            stays=by_state(positive, "stays", stays, 2),
+            stay_unit=float(positive("stay_unit", stay_unit, ())),
+            names=GivenNames.checked(names or {}, sizes),
+        )
+        design = Design.given(covariates, interactions, level_shares)
+        self._set_membership(cluster_weights, coefficients, design)
 
     def _set_membership(self, weights: Any, coefficients: Any, design: Design) -> None:
         shape = len(design.columns), self.n_clusters
         if weights is not None:
-            weights = check_distribution("cluster_weights", weights, shape[1:])
+            weights = distributions("cluster_weights", weights, shape[1:])
         if coefficients is None and not design.levels:
             weights = np.full(shape[1], 1 / shape[1]) if weights is None else weights
             logits = quiet_log(weights)[None]
@@ -203,58 +196,32 @@ class Parameters:
         return type(self)(**(self.arguments() | arguments))
 
     @cached_property
-    def parts(self) -> list[ModelCluster]:
-        """The same parameters, cluster by cluster."""
-        parts = []
-        for k in range(self.n_clusters):
-            extras = [tables[k] for tables in self.channels.values()]
-            if self.exits:
-                extras.append(np.column_stack([1 - self.exits[k], self.exits[k]]))
-            back = None if self.back is None else float(self.back[k])
-            core = self.initial[k], self.transition[k], self.emission[k]
-            parts.append(ModelCluster(*core, back, extras, self.stays[k] if self.stays else None))
-        return parts
+    def parts(self) -> dict[str, Sequence[Array]]:
+        """Each cluster's tables by the engine's names. Back and exits get two columns: no, yes."""
+        parts: dict[str, Any] = {CHANNEL + name: own for name, own in self.channels.items()}
+        parts |= {"initial": self.initial, "transition": self.transition}
+        if self.hidden:
+            parts["emission"] = self.emission
+        for name in "back", "exits":
+            if (values := getattr(self, name)) is not None:
+                parts[name] = [np.column_stack([1 - yes, yes]) for yes in values]
+        return parts | {STAY_SHAPES: self.stays} if self.stays else parts
+
+    def back_of(self, cluster: int) -> float:
+        """One cluster's chance of Back, which is 0 in a model without it."""
+        return 0.0 if self.back is None else self.back[cluster]
 
     @property
     def has_impossible_moves(self) -> bool:
         """Whether a hidden state can fall so far behind that only logarithms can follow it."""
         return self.hidden and any(moves.min() < 1e-30 for moves in self.transition)
 
-    @classmethod
-    def from_parts(cls, parts: Sequence[ModelCluster], family: Family, **others: Any) -> Self:
-        """The reverse of ``parts``; ``others`` are the labels and the membership model."""
-        initial, transition, emission, back, extras, stays = zip(*parts, strict=True)
-        tables = list(zip(*extras, strict=True))
-        others |= {"initial": initial, "transition": transition}
-        if family.hidden:
-            others["emission"] = emission
-        if family.stay_unit:
-            others |= {"stays": stays, "stay_unit": family.stay_unit}
-        others["back"] = back if family.back else None
-        others["channels"] = dict(zip(family.channels, tables, strict=False))
-        others["exits"] = [table[:, LEAVE] for table in tables[-1]] if family.exits else None
-        return cls(**others)
-
-    def reordered(self, clusters: Sequence[int], states: Sequence[Any] = ()) -> Self:
-        """The same model with its clusters in another order, and then each one's hidden states."""
-        parts = [self.parts[k] for k in clusters]
-        if self.hidden and len(states):
-            parts = list(map(ModelCluster.keeping, parts, states))
-        others = self.arguments() | {"cluster_weights": self.cluster_weights[clusters]}
-        others["names"] = self.names.reordered(clusters, states if self.hidden else ())._asdict()
-        if self.design.levels:
-            others["coefficients"] = self.logits[:, clusters] - self.logits[:, clusters[:1]]
-        return self.from_parts(parts, self.family, **others)
-
     def arguments(self) -> dict[str, Any]:
         """What the constructor needs to build this model again."""
         names = ["initial", "transition", "emission", "cluster_weights", "symbols"]
         names += ["back", "channels", "channel_symbols", "exits", "stays", "stay_unit"]
         found = {name: getattr(self, name) for name in names if self.hidden or name != "emission"}
-        if self.design.levels:
-            found |= {"coefficients": self.logits, "covariates": self.design.levels}
-            found |= {"interactions": self.design.interactions, "level_shares": self.design.shares}
-        return found | {"names": self.names._asdict()}
+        return found | self.design.arguments(self.logits) | {"names": self.names._asdict()}
 
     def save(self, path: str | Path) -> None:
         """Write the parameters, exactly, as versioned JSON for ``load_model``."""

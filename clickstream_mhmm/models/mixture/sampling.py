@@ -1,13 +1,12 @@
-"""Random walks through a cluster, all sessions a click at a time."""
+"""Random walks through cluster k, all sessions a click at a time."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...sequences import MAX_STAY, MISSING, Array
-from ..engine.corpus import ModelCluster
-from ..engine.observations import LEAVE, MEDIAN, SPREAD, Family
+from ...sequences import MAX_STAY, MISSING
+from .parameters import Parameters
 
 
 class RowSampler:
@@ -24,8 +23,8 @@ class RowSampler:
 
 
 def walk(
-    cluster: ModelCluster,
-    family: Family,
+    model: Parameters,
+    k: int,
     sessions: NDArray[np.int64],
     lengths: NDArray[Any],
     rng: np.random.Generator,
@@ -34,32 +33,29 @@ def walk(
 
     A session ends after its length or, in a model with exits, when it leaves.
     """
-    move = RowSampler(cluster.transition, rng)
-    emit = RowSampler(cluster.emission, rng)
-    channels = [RowSampler(table, rng) for table in cluster.extras[: len(family.channels)]]
-    state = RowSampler(cluster.initial[None], rng).draw(np.zeros(len(sessions), int))
+    move = RowSampler(model.transition[k], rng)
+    emit = RowSampler(model.emission[k], rng)
+    channels = [RowSampler(tables[k], rng) for tables in model.channels.values()]
+    state = RowSampler(model.initial[k][None], rng).draw(np.zeros_like(sessions))
     last = before_last = np.full(len(sessions), MISSING)
     steps: list[list[NDArray[Any]]] = []
     while len(sessions):
         page = emit.draw(state)
-        if cluster.back is not None and len(steps) >= 2:
-            page = np.where(rng.random(len(page)) < cluster.back, before_last, page)
-            state = state if family.hidden else page
+        if model.back is not None and len(steps) >= 2:
+            page = np.where(rng.random(len(page)) < model.back[k], before_last, page)
+            state = state if model.hidden else page
         going_on = lengths > len(steps) + 1
-        if family.exits:
-            going_on = rng.random(len(state)) >= cluster.extras[-1][state, LEAVE]
+        if model.exits:
+            going_on = rng.random(len(state)) >= model.exits[k][state]
         steps.append([sessions, page, *(channel.draw(state) for channel in channels)])
-        if cluster.stays is not None and family.stay_unit:
-            seconds = _stays(cluster.stays[state], family.stay_unit, rng)
-            steps[-1].append(np.where(going_on, seconds, np.nan))
+        if model.stays:
+            median, spread = model.stays[k][state].T
+            unit = model.stay_unit
+            ticks = np.rint(rng.lognormal(np.log(median), spread) / unit).clip(0, MAX_STAY // unit)
+            steps[-1].append(np.where(going_on, ticks * unit, np.nan))
         sessions = sessions[going_on]
         lengths = lengths[going_on]
         state = move.draw(state[going_on])
         before_last = last[going_on]
         last = page[going_on]
     return steps
-
-
-def _stays(shapes: Array, unit: float, rng: np.random.Generator) -> Array:
-    seconds = rng.lognormal(np.log(shapes[:, MEDIAN]), shapes[:, SPREAD])
-    return np.minimum(np.rint(seconds / unit), MAX_STAY // unit) * unit

@@ -1,7 +1,7 @@
 """The bootstrap: refits on resampled sessions, matched to the fit's clusters and states."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from typing import Any
@@ -14,31 +14,23 @@ from ...support.agreement import matching
 from ...support.checks import check_level, check_whole
 from ...support.parallel import in_parallel, progress_bar
 from ...support.summary import Summarised, Summary
-from ..engine.batch_em import BatchEM, Starts
-from ..engine.corpus import ModelCluster
-from ..engine.kernels import em
-from ..engine.kernels.lanes import WIDTH
+from ..engine.batch_em import BatchEM, Starts, in_lanes
 from ..engine.leaderboard import AGREEMENT
 from ..mixture.model import Mixture
 from ..refitting import Refit, jaccard, labels_of, overlaps, resamples
 from ..training import Estimate, samples
 
 
-def _aligned(model: Mixture, original: Mixture, overlap: Array) -> Mixture:
-    """The model with the original's order of clusters and states."""
-    other_size = np.not_equal.outer(original.n_states, model.n_states)
+def _aligned(batch: BatchEM, point: Array, original: Array, overlap: Array) -> Array:
+    """The point with the original's order of clusters and states."""
+    other_size = np.not_equal.outer(batch.structure, batch.structure)
     order = matching(np.where(other_size, np.inf, -overlap))[1]
-    states = []
-    for k, match in enumerate(order if model.hidden else ()):
-        ours = _state_traits(original.parts[k])
-        theirs = _state_traits(model.parts[match])
-        states.append(matching(abs(ours[:, None] - theirs).sum(axis=2))[1])
-    return model.reordered(order.tolist(), states)
-
-
-def _state_traits(part: ModelCluster) -> Array:
-    stays = [] if part.stays is None else [np.log(part.stays)]
-    return np.hstack([part.emission, *part.extras, *stays])
+    ours, theirs = (batch.split(own * batch.is_count) for own in (original, point))
+    states = [
+        matching(abs(own.emission[:, None] - theirs[k].emission).sum(axis=2))[1]
+        for own, k in zip(ours, order, strict=True)
+    ]
+    return batch.reordered(point, order, states)
 
 
 def _blocks(model: Mixture) -> Iterator[tuple[str, int, Sequence[Any], Sequence[Any], Any]]:
@@ -49,20 +41,20 @@ def _blocks(model: Mixture) -> Iterator[tuple[str, int, Sequence[Any], Sequence[
         yield "weight", k, none, none, weight
     for k in range(1, model.n_clusters):
         yield "coefficient", k, model.design.columns, none, coefficients[:, k]
-    for k, part in enumerate(model.parts):
+    for k in model.clusters:
         states = model.states(k)
-        yield "initial", k, states, none, part.initial
-        yield "transition", k, states, states, part.transition
+        yield "initial", k, states, none, model.initial[k]
+        yield "transition", k, states, states, model.transition[k]
         if model.hidden:
-            yield "emission", k, states, model.symbols, part.emission
-        if part.back is not None:
-            yield "back", k, none, none, part.back
+            yield "emission", k, states, model.symbols, model.emission[k]
+        if model.back is not None:
+            yield "back", k, none, none, model.back[k]
         for name, symbols in model.channel_symbols.items():
             yield f"channel {name}", k, states, symbols, model.channels[name][k]
         if model.exits:
             yield "exit", k, states, none, model.exits[k]
         if model.stays:
-            yield "stay", k, states, ["median_seconds", "log_sd"], part.stays
+            yield "stay", k, states, ["median_seconds", "log_sd"], model.stays[k]
 
 
 def parameter_values(model: Mixture) -> Array:
@@ -89,7 +81,7 @@ def _replicates(fit: Estimate, task: tuple[int, np.random.Generator]) -> tuple[A
     model = fit.model
     drawn = resamples(fit.sessions, n, rng)
     corpus = training.corpus.under(drawn, np.zeros((1, 1)))
-    settings = replace(training.settings, accelerate=True, tol=max(training.settings.tol, 1e-8))
+    settings = training.settings._replace(accelerate=True, tol=max(training.settings.tol, 1e-8))
     batch = BatchEM(corpus, model.structure, settings.prior)
     point = training.point_of(batch, model)
     # A probability that EM has taken to its floor would need many iterations to come back.
@@ -102,19 +94,19 @@ def _replicates(fit: Estimate, task: tuple[int, np.random.Generator]) -> tuple[A
     ).run()[1]
 
     labels = labels_of(fit)
+    original = batch.at(point).point
     values = []
-    for vectors, theirs, multiples in zip(own.vectors, batch.classify(own)[1], drawn, strict=True):
-        refitted = training.model_at(batch, vectors[em.ACCEPTED], multiples)
-        overlap = jaccard(labels, theirs, fit.sessions.weights, model.n_clusters)
-        # A fixed part pins the labels.
-        values.append(
-            parameter_values(refitted if batch.prior.fixed else _aligned(refitted, model, overlap))
-        )
-    is_elsewhere = anew.objective > own.objective + AGREEMENT
+    for found, theirs, multiples in zip(
+        own.points, batch.classify(own.points)[1], drawn, strict=True
+    ):
+        if not batch.prior.fixed:  # which would pin the labels
+            overlap = jaccard(labels, theirs, fit.sessions.weights, model.n_clusters)
+            found = _aligned(batch, found, original, overlap)
+        values.append(parameter_values(training.model_at(batch, found, multiples)))
     return (
         np.array(values),
-        overlaps(fit.sessions, model.n_clusters, labels, batch.classify(anew)[1], drawn),
-        is_elsewhere,
+        overlaps(fit.sessions, model.n_clusters, labels, batch.classify(anew.points)[1], drawn),
+        anew.objective > own.objective + AGREEMENT,
     )
 
 
@@ -155,7 +147,7 @@ def bootstrap(
 ) -> Bootstrap:
     """Resample whole sessions or visitors, refit, and match clusters and states to the fit's."""
     check_level(level)
-    sizes = np.diff([*range(0, check_whole("n_resamples", n_resamples, 2), WIDTH), n_resamples])
+    sizes = list(map(len, in_lanes(np.arange(check_whole("n_resamples", n_resamples, 2)))))
     tasks = list(zip(sizes, np.random.default_rng(random_state).spawn(len(sizes)), strict=True))
     with progress_bar("Bootstrap", len(tasks), progress, "batches") as bar:
         results = in_parallel(partial(_replicates, fit), tasks, executor, bar)

@@ -89,32 +89,23 @@ class MembershipTables(Estimate):
         columns = ["chi_square", "df", "p_value"]
         return pd.DataFrame(tests.values(), pd.Index(tests, name="covariate"), columns)
 
-    @cached_property
-    def _patterns(self) -> tuple[pd.DataFrame, np.ndarray]:
-        """The distinct rows of covariates, and the share of the sessions that has each."""
-        pattern, rows = self.model.design.distinct(self.sessions.covariates)
-        return rows, np.bincount(pattern, self.sessions.weights / self.sessions.weights.sum())
-
-    def _mean_shares(self, name: str, values: object) -> tuple[Array, Array]:
-        """(K,) the mean prior if everyone had these values, and its (K, coefficients) gradient."""
-        rows, weights = self._patterns
-        matrix = self.model.design.matrix(rows.assign(**{name: values}))
+    def _mean_shares(self, name: str, values: object) -> Array:
+        """(K, 1 + coefficients) the mean prior if everyone had these values, and its gradient."""
+        patterns = self.training.corpus.patterns
+        matrix = self.model.design.matrix(self.training.rows.assign(**{name: values}))
         prior = np.exp(log_softmax(matrix @ self.model.logits)[0])
-        by_score = [
-            (weights[:, None] * prior * ((self.model.clusters == m) - prior[:, [m]])).T @ matrix
-            for m in self.model.clusters
-        ]
-        return weights @ prior, np.hstack(by_score)[:, matrix.shape[1] :]
+        shares = prior.T * patterns.sessions / patterns.n_sessions
+        clusters = self.model.clusters
+        by_score = [shares * ((clusters == m) - prior[:, [m]]).T @ matrix for m in clusters[1:]]
+        return np.column_stack([shares.sum(axis=1), *by_score])
 
     def predicted_shares(self, covariate: str) -> pd.DataFrame:
         """The clusters' shares at each value of a covariate, with the others as they are."""
         name = str(covariate)
-        rows, _ = self._patterns
         check_choice("covariate", name, self.model.design.levels)
-        values = self.model.design.levels[name] or np.linspace(
-            rows[name].min(), rows[name].max(), _GRID
-        )
-        shares = [self._mean_shares(name, value)[0] for value in values]
+        seen = self.training.rows[name]
+        values = self.model.design.levels[name] or np.linspace(seen.min(), seen.max(), _GRID)
+        shares = [self._mean_shares(name, value)[:, 0] for value in values]
         return pd.DataFrame(shares, pd.Index(values, name=name), self.model.cluster_labels)
 
     def marginal_effects(self, level: float = 0.95) -> pd.DataFrame:
@@ -123,24 +114,21 @@ class MembershipTables(Estimate):
         It is per unit of a number, and for a level against the baseline.
         """
         effects = {}
-        rows, _ = self._patterns
         for name, levels in self.model.design.levels.items():
             if levels is None:
-                values = rows[name].astype(float)
+                values = self.training.rows[name].astype(float)
                 step = 1e-4 * (np.ptp(values.quantile([0.25, 0.75]).to_numpy()) or 1.0)
                 changes = {name: (values - step, values + step, 2 * step)}
             else:
                 changes = {f"{name}[{other}]": (levels[0], other, 1) for other in levels[1:]}
             for term, (before, after, size) in changes.items():
-                both = zip(
-                    self._mean_shares(name, before), self._mean_shares(name, after), strict=True
-                )
-                effects[term] = [(high - low) / size for low, high in both]
+                change = self._mean_shares(name, after) - self._mean_shares(name, before)
+                effects[term] = change / size
         if not effects:
             raise ValueError("This fit has no covariate that varies. Fit with covariates=[...].")
-        estimates, gradients = map(np.concatenate, zip(*effects.values(), strict=True))
+        table = np.vstack(list(effects.values()))
         index = pd.MultiIndex.from_product(
             [effects, self.model.cluster_labels], names=["term", "cluster"]
         )
-        errors = self._covariance.errors(gradients)
-        return _with_p_values(wald_table(pd.Series(estimates, index), errors, level))
+        errors = self._covariance.errors(table[:, 1:])
+        return _with_p_values(wald_table(pd.Series(table[:, 0], index), errors, level))

@@ -5,19 +5,19 @@ placed. Nudging each parameter in turn gives the table's derivatives G and each 
 Through the fit, a session then moves the table by sᵀ I⁻¹ G, with the information I = Σ w s sᵀ.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from ...sequences import Array, Sequences
 from ...support.folds import Units
-from ...support.parallel import in_parallel
-from ..mixture.model import Mixture
+from ..engine.batch_em import BatchEM, Evaluation
+from ..engine.corpus import Corpus
 from ..profiles.types import Evidence, VisitorTypes
 from ..profiles.visitors import sample_of
 from ..training import Estimate
-from .standard_errors import nudged_models
+from .standard_errors import nudged
 
 _STEP = 1e-6
 _RIDGE = 1e-3  # information that keeps a parameter on which nothing depends from dividing by zero
@@ -47,22 +47,32 @@ def placed(fit: Estimate | VisitorTypes, sessions: Sequences) -> tuple[Array, Ar
 def table_covariance(fit: Estimate | VisitorTypes, sessions: Sequences) -> Array:
     """The covariance of the table's cells. A sample is enough to estimate it."""
     sample = sample_of(sessions)
-    marks = sample.weights_in(placed(fit, sample)[1])
+    chosen = placed(fit, sample)[1]
     effects: Any = 0
 
-    def table(model: Mixture) -> Array:
-        return np.ravel(model.predict_proba(sample).T @ marks)
+    def table(found: Evaluation) -> Array:
+        return np.ravel(found.work.assigned.T @ chosen) * found.batch.corpus.scale
 
     if isinstance(fit, VisitorTypes):
-        table, effects = _through_types(fit, sample, marks)
+        table, effects = _through_types(fit, sample, sample.weights_in(chosen))
         fit = fit.fit
-    models = nudged_models(fit, _STEP)
-    scores, response = _response(
-        lambda model: (model.score_samples(sample), table(model)), models, sample.weights
-    )
+    batch = _by_session(fit, sample)
+    cases = batch.corpus.forest.session_case
+    evaluations = nudged(batch, fit.training.point_of(batch, fit.model), _STEP)
+    measured = ((found.work.scores[cases, 0], table(found)) for found in evaluations)
+    scores, response = _response(measured, sample.weights)
     units = Units.of(sample.weights, sample.visitors)
     covariance = units.covariance_of_sums(effects + scores @ response)
     return covariance * sessions.weights.sum() / sample.weights.sum()
+
+
+def _by_session(fit: Estimate, sample: Sequences) -> BatchEM:
+    """EM in which each session has a row of the design, so that it shows each one's posterior."""
+    training = fit.training
+    matrix = training.design.matrix(sample.covariates) @ training.basis
+    in_logarithms = training.corpus.forest.in_logarithms
+    corpus = Corpus(sample, training.family, np.arange(len(sample)), matrix, False, in_logarithms)
+    return BatchEM(corpus, fit.model.structure, training.settings.prior)
 
 
 def _through_types(types: VisitorTypes, sample: Sequences, marks: Array) -> tuple[Any, Array]:
@@ -77,10 +87,12 @@ def _through_types(types: VisitorTypes, sample: Sequences, marks: Array) -> tupl
         return log_likelihood, np.ravel(posterior.T @ marks)
 
     steps = _STEP * np.eye(types.sloped.size + 1)[:, 1:]
-    scores, response = _response(at_logits, list(steps), evidence.weights)
+    scores, response = _response(map(at_logits, steps), evidence.weights)
 
-    def table(model: Mixture) -> Array:
-        _, posterior, gradient = Evidence(model, sample).given(types.sloped)
+    def table(found: Evaluation) -> Array:
+        # Each session's ratios are off by its weight, which is the same for every type.
+        evidence.ratios = found.work.assigned / found.work.prior.clip(1e-300)
+        _, posterior, gradient = evidence.given(types.sloped)
         # Under another model the types would be fitted anew, by about one step of Newton's.
         return np.ravel(posterior.T @ marks) + gradient.ravel() @ response
 
@@ -88,9 +100,9 @@ def _through_types(types: VisitorTypes, sample: Sequences, marks: Array) -> tupl
     return table, (per_weight[:, None] * scores @ response)[visitors]
 
 
-def _response(measure: Callable[[Any], Any], points: Sequence[Any], weights: Array) -> Any:
-    """s and I⁻¹ G. ``measure`` gives log-likelihoods and the table; the first point is the fit."""
-    measured = map(np.array, zip(*in_parallel(measure, points), strict=True))
-    scores, slopes = ((values[1:] - values[0]) / _STEP for values in measured)
+def _response(measured: Iterable[tuple[Array, Array]], weights: Array) -> tuple[Array, Array]:
+    """s and I⁻¹ G, from the log-likelihoods and the table at the fit, and then after each nudge."""
+    both = map(np.array, zip(*measured, strict=True))
+    scores, slopes = ((values[1:] - values[0]) / _STEP for values in both)
     information = (scores * weights) @ scores.T + _RIDGE * weights.mean() * np.eye(len(scores))
     return scores.T, np.linalg.solve(information, slopes)

@@ -17,7 +17,7 @@ from ...sequences import MOST_LEVELS, Array, Sequences
 from ...support.folds import Units
 from ...support.summary import Summarised, Summary
 from ...support.words import counted, in_words
-from ..mixture.covariates import Design, Names, as_names, column, estimable_basis
+from ..mixture.covariates import Design, Names, as_names, estimable_basis
 from ..profiles.types import VisitorTypes
 from ..profiles.visitors import repeats, varies
 from ..training import Estimate
@@ -69,7 +69,7 @@ def outcome_by_profile(
     sessions = fit.sessions[fit.sessions.weights > 0]
     if str(outcome) in fit.model.design.levels:
         raise ValueError(f"{outcome!r} helped to form the clusters. Fit without it as a covariate.")
-    given = column(sessions.covariates, outcome)
+    given = sessions.covariate(outcome)
     known = given.notna().to_numpy()
     values, description = _as_numbers(given)
     units = Units.of(sessions.weights, sessions.visitors)

@@ -1,6 +1,6 @@
 """Standard errors of the membership coefficients, from the observed information or a sandwich."""
 
-from functools import partial
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 from ...sequences import Array
 from ...support.folds import Units
 from ...support.parallel import in_parallel
-from ..engine.batch_em import BatchEM
+from ..engine.batch_em import BatchEM, Evaluation, in_lanes
 from ..engine.kernels import em
-from ..engine.kernels.lanes import WIDTH
-from ..mixture.model import Mixture
 from ..mixture.parameters import log_softmax
 from ..training import Estimate
 
@@ -65,28 +63,21 @@ def _moved(batch: BatchEM, point: Array, steps: Array) -> Array:
     return batch.normalised(point + steps)
 
 
-def _free_parameters(batch: BatchEM, point: Array, least: float) -> NDArray[np.bool_]:
-    """Of the clusters' own entries, those that lie off a boundary and that no others determine."""
+def _free_entries(batch: BatchEM, point: Array, least: float) -> NDArray[np.int64]:
+    """The places of the parameters that lie off a boundary and that no others determine."""
     end = batch.n_probabilities
     places = batch.places
     counts = batch.tied(batch.at(point).counts[None])[0, :end]
-    is_free = (counts + batch.pseudocounts[0] > least) & (point[:end] > 0)
+    is_free = batch.is_estimated.copy()
+    is_free[:end] &= (counts + batch.pseudocounts[0] > least) & (point[:end] > 0)
     by_size = np.argsort(-counts, kind="stable")
     is_free[by_size[np.unique(places.rows[by_size], return_index=True)[1]]] = False  # baselines
-    for shape, chances, stride in places.stays:
-        intervals = chances + stride * np.arange(len(places.log_edges) - 1)
-        both = [shape, shape + stride]
-        is_free[both] = (counts[intervals].sum() > least) & (point[both] > places.floors[both])
-        is_free[intervals] = False
-    return is_free
-
-
-def _free_entries(batch: BatchEM, point: Array, least: float) -> NDArray[np.int64]:
-    """The places in a point of the free parameters, and then of the coefficients."""
-    first = batch.n_probabilities + batch.corpus.patterns.n_columns
-    own = np.flatnonzero(_free_parameters(batch, point, least))
-    free = np.append(own, np.arange(first, batch.size))
-    free = free[batch.is_estimated[free]]
+    batch.gamma(is_free)[0] = False
+    shapes, intervals = batch.stays
+    is_seen = counts[intervals].sum(axis=1, keepdims=True) > least
+    is_free[shapes] = batch.is_estimated[shapes] & is_seen & (point[shapes] > places.floors[shapes])
+    is_free[intervals] = False
+    free = np.flatnonzero(is_free)
     if len(free) > MAX_FREE:
         raise TooManyParameters(
             f"Standard errors take at most {MAX_FREE:,} free parameters, and this fit has "
@@ -95,12 +86,11 @@ def _free_entries(batch: BatchEM, point: Array, least: float) -> NDArray[np.int6
     return free
 
 
-def nudged_models(fit: Estimate, step: float) -> list[Mixture]:
-    """The fit's model, and then that model with each free parameter in turn moved by a step."""
-    batch, point = fit.in_engine()
-    free = _free_entries(batch, point, _BOUNDARY * fit.sessions.weights.mean())
+def nudged(batch: BatchEM, point: Array, step: float) -> Iterator[Evaluation]:
+    """The E-step at a point, and then with each free parameter in turn moved by a step."""
+    free = _free_entries(batch, point, _BOUNDARY * batch.corpus.weights.mean())
     steps = step * (np.append(-1, free)[:, None] == np.arange(batch.size))
-    return [fit.training.model_at(batch, moved) for moved in _moved(batch, point, steps)]
+    return batch.at_each(_moved(batch, point, steps), with_scores=True)
 
 
 def _observed_information(batch: BatchEM, point: Array, least: float) -> tuple[Array, Array]:
@@ -113,14 +103,11 @@ def _observed_information(batch: BatchEM, point: Array, least: float) -> tuple[A
     n_other = int((free < batch.n_probabilities).sum())
 
     def columns(group: np.ndarray) -> Array:
-        steps = np.zeros((len(group), batch.size))
-        steps[np.arange(len(group)), group] = _STEP
+        steps = _STEP * (group[:, None] == np.arange(batch.size))
         down, up = (_scores(batch, _moved(batch, point, s)) for s in (-steps, steps))
         return (down - up)[:, free] / (2 * _STEP)
 
-    full = np.vstack(
-        in_parallel(columns, [free[i : i + WIDTH] for i in range(0, len(free), WIDTH)])
-    )
+    full = np.vstack(in_parallel(columns, in_lanes(free)))
     full = (full + full.T) / 2
     other = full[:n_other, :n_other]
     cross = full[n_other:, :n_other]
@@ -143,15 +130,12 @@ def _conditional_information(batch: BatchEM, point: Array) -> Array:
     return np.block([[(matrix.T * weight) @ matrix for weight in row] for row in weights])
 
 
-def _session_scores(fit: Estimate, direction: Array) -> Array:
-    """(n,) the derivative of each session's log-likelihood in one direction, less their mean."""
-    batch, point = fit.in_engine()
-    sessions = fit.sessions
-    step = _STEP / abs(direction).max()
-    ends = _moved(batch, point, np.outer([-step, step], direction))
-    down, up = (fit.training.model_at(batch, end).score_samples(sessions) for end in ends)
-    scores = np.where(sessions.weights > 0, (up - down) / (2 * step), 0)
-    return scores - np.average(scores, weights=sessions.weights)
+def _session_scores(batch: BatchEM, point: Array, directions: Array) -> Array:
+    """(n, directions) the derivatives of each session's log-likelihood, less their mean."""
+    steps = _STEP / abs(directions).max(axis=1, keepdims=True)
+    down, up = (batch.classify(_moved(batch, point, s * directions))[0] for s in (-steps, steps))
+    scores = np.transpose((up - down) / (2 * steps))
+    return scores - np.average(scores, 0, batch.corpus.weights)
 
 
 def covariance_of(fit: Estimate, conditional: bool = False) -> Covariance:
@@ -175,7 +159,7 @@ def covariance_of(fit: Estimate, conditional: bool = False) -> Covariance:
     known = amounts > _NO_INFORMATION * scale
     matrix = np.diag(1 / amounts[known])
     if not (conditional or units.are_plain_sessions) and known.any():
-        scores = in_parallel(partial(_session_scores, fit), list(directions[:, known].T @ follows))
-        matrix = matrix @ units.covariance_of_sums(np.column_stack(scores)) @ matrix
+        scores = _session_scores(batch, point, directions[:, known].T @ follows)
+        matrix = matrix @ units.covariance_of_sums(scores) @ matrix
     loadings = np.kron(np.eye(n_others), fit.training.basis) @ directions
     return Covariance(loadings[:, known], loadings[:, ~known], matrix)
