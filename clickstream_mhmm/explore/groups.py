@@ -73,6 +73,7 @@ def compare_groups(
     0.01
     """
     total = total_weight(sessions)
+    check_whole("n_permutations", n_permutations)
     sessions = sessions[sessions.levels(by).notna() & (sessions.weights > 0)]
     units = Units.of(sessions.weights, sessions.visitors)
     group, names = _groups(sessions, by, units)
@@ -82,9 +83,7 @@ def compare_groups(
         scores = _scores(*dealt(rng.random))
         return scores.sum(), scores.max()
 
-    streams = np.random.default_rng(random_state).spawn(
-        check_whole("n_permutations", n_permutations)
-    )
+    streams = np.random.default_rng(random_state).spawn(n_permutations)
     sums, largest = np.sort(in_parallel(permuted, streams), axis=0).T
     observed = dealt(np.zeros)
     scores = _scores(*observed)

@@ -101,10 +101,8 @@ class Outputs:
         box = figure.get_tightbbox().padded(0.08)
         with self._item(name, "figure", caption, stamp) as draft:
             png = _with_parent(draft / f"figures/{name}.png")
-            figure.savefig(png, dpi=DPI, bbox_inches=box)
-            figure.savefig(
-                png.with_suffix(".pdf"), bbox_inches=box, metadata={"CreationDate": None}
-            )
+            for file in png, png.with_suffix(".pdf"):
+                figure.savefig(file, dpi=DPI, bbox_inches=box, metadata={"CreationDate": None})
             picture = image_html(png.read_bytes(), caption)
         note.remove()
         display(HTML(captioned(picture, name, caption)))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from heapq import nlargest
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -61,8 +62,8 @@ def page_graph(
     colours = colours or symbol_colours(names)
     if len(names) > _MOST_PAGES:
         title += f"\nThe {_MOST_PAGES} most linked of {len(names):,} pages"
-        graph = graph.subgraph(sorted(names, key=graph.degree, reverse=True)[:_MOST_PAGES])
-        names = [name for name in names if name in graph]
+        graph = graph.subgraph(nlargest(_MOST_PAGES, names, graph.degree))
+        names = list(filter(graph.has_node, names))
     layers = _by_predictor(graph) if best_predictors else _by_odds_ratio(graph, strong)
     links = []
     keys = []
@@ -72,8 +73,9 @@ def page_graph(
             is_mutual = (target, source) in edges
             if i < j or not is_mutual:
                 heads = "<|-|>" if is_mutual else "-|>"
-                arrow = heads + _HEADS if graph.is_directed() else "-"
-                links.append(Link(i, j, width, colour, arrow))
+                links.append(
+                    Link(i, j, width, colour, heads + _HEADS if graph.is_directed() else "-")
+                )
         if edges:
             keys.append((label, Line2D([], [], linewidth=width, color=colour)))
     figure, axes = ring_figure(len(names))

@@ -32,7 +32,8 @@ _MOST_CLICKS = 30
 
 
 def _posterior(model: Mixture, sessions: Sequences) -> pd.DataFrame:
-    names = list(map(model.cluster_name, model.clusters))
+    """The clusters' probabilities under their names, with the rows by position."""
+    names = map(model.cluster_name, model.clusters)
     return pd.DataFrame(model.predict_proba(sessions).to_numpy(), columns=names)
 
 
@@ -85,9 +86,10 @@ def _chosen(model: Mixture, clusters: Iterable[int | str] | None) -> list[int]:
 @styled
 def session_posterior(model: Mixture, sessions: Sequences, position: int = 0) -> Figure:
     """One session, click by click: the probability of each cluster and state given all of it."""
-    session = model.recoded(sessions[position])
-    clicks = session.to_lists()[0][:_MOST_CLICKS]
-    joint = model.state_posteriors(session).head(_MOST_CLICKS)
+    whole = model.recoded(sessions[position])
+    joint = model.state_posteriors(whole).head(_MOST_CLICKS)
+    clicks = whole.to_lists()[0][:_MOST_CLICKS]
+    is_roomy = len(clicks) <= 16
     words: dict[Any, str] = wrapped(model.symbols, 22, 1)
     heights = [0.6, *model.n_states]
     height = 0.9 + 0.065 * longest_line(words.values()) + 0.24 * sum(heights)
@@ -96,24 +98,19 @@ def session_posterior(model: Mixture, sessions: Sequences, position: int = 0) ->
         len(heights), 1, width, height, height_ratios=heights, sharex=True
     )
     colours: dict[Any, str] = symbol_colours(model.symbols)
-    top.bar(range(len(clicks)), 1, 0.94, color=[colours.get(click, FAINT) for click in clicks])
     top.axis("off")
     for t, click in enumerate(clicks):
-        top.text(
-            t - 0.2, 1.3, words.get(click, "?"), size=8, rotation=45 if len(clicks) <= 16 else 90
-        )
+        top.bar(t, 1, 0.94, color=colours.get(click, FAINT))
+        top.text(t - 0.2, 1.3, words.get(click, "?"), size=8, rotation=45 if is_roomy else 90)
     for k, (axes, title) in enumerate(zip(panels, cluster_titles(model), strict=True)):
         block = joint[model.cluster_labels[k]].to_numpy().T
-        names = [words[model.symbols[code]] for code in model.emission[k].argmax(axis=1)]
-        if model.hidden:
-            names = list(map("{} · {}".format, names, wrapped(model.states(k), 22, 1).values()))
-        draw_cells(axes, block, names, 0.05 if len(clicks) <= 16 else np.inf, 7)
+        form = "{} · {}" if model.hidden else "{}"
+        usual = np.take(list(words.values()), model.emission[k].argmax(axis=1))
+        names = list(map(form.format, usual, wrapped(model.states(k), 22, 1).values()))
+        draw_cells(axes, block, names, 0.05 if is_roomy else np.inf, 7)
         share = f"{title}\n{block[:, 0].sum():.0%}"
         axes.text(1.02, 0.5, share, transform=axes.transAxes, va="center", weight="bold", size=8)
-    ticks = np.arange(0, len(clicks), 1 + len(clicks) // 21)
+    ticks = np.arange(0, len(clicks), 1 if is_roomy else 2)
     axes.set_xticks(ticks, ticks + 1)
-    n_clicks = len(session.codes)
-    axes.set_xlabel(
-        "Click" + f" (the first {_MOST_CLICKS} of {n_clicks:,})" * (n_clicks > _MOST_CLICKS)
-    )
+    axes.set_xlabel(f"Click, of {len(whole.codes):,}")
     return figure

@@ -79,9 +79,9 @@ def index_plot(
     groups, layers = _prepared(sessions, model, by, hidden, channels, clicks)
     lengths = sessions.lengths[sessions.weights > 0]
     cells = np.dstack([layer.cells for layer in layers.values()])
+    n_clicks = cells.shape[1]
     if sort == "end":
-        n = cells.shape[1]
-        backwards = (lengths.clip(max=n)[:, None] - 1 - np.arange(n)) % n
+        backwards = lengths.clip(max=n_clicks)[:, None] - 1 - np.arange(n_clicks)
         cells = np.take_along_axis(cells, backwards[..., None], axis=1)
     keys = cells.reshape(len(cells), -1)
     order = _row_order(np.hstack([cells[..., -1], keys]) if hidden else keys)
@@ -90,7 +90,7 @@ def index_plot(
 
     def draw(axes: Axes, layer: _Layer, weights: Array) -> None:
         image = layer.image(order[evenly_spaced(weights[order], _ROWS)])
-        extent = (0.5, image.shape[1] + 0.5, 0, 1)
+        extent = (0.5, n_clicks + 0.5, 0, 1)
         axes.imshow(image, extent=extent, aspect="auto", interpolation="none")
         axes.set_yticks([])
 
@@ -150,8 +150,8 @@ def distribution_plot(
         axes.set(xlim=edges[[0, -1]], ylim=(0, 1), yticks=[0, 0.5, 1])
         axes.yaxis.set_major_formatter("{x:.0%}")
 
-    ends = not layers[""].cells.all()
-    return _panels(groups, layers, draw, "Line: the share of sessions still going" if ends else "")
+    note = "" if layers[""].cells.all() else "Line: the share of sessions still going"
+    return _panels(groups, layers, draw, note)
 
 
 def _prepared(

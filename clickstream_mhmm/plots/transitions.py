@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.artist import setp
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..support.words import counted
@@ -36,7 +35,6 @@ def transition_graph(
     threshold: float = 0.1,
     title: str = "",
     colours: Mapping[Any, str] | None = None,
-    axes: Axes | None = None,
 ) -> Figure:
     """Arrows for the probabilities from ``threshold`` up; in each node, that of staying.
 
@@ -50,8 +48,7 @@ def transition_graph(
     names = list(shown.index)
     values = shown.to_numpy(float)
     colours = {names[-1]: FAINT, **(colours or symbol_colours(n for n in names if n in matrix))}
-    if axes is None:
-        _, axes = ring_figure(len(names))
+    figure, axes = ring_figure(len(names))
     links = [
         Link(i, j, 0.4 + 4.5 * p, darker(colours[names[i]]), label=probability(p))
         for (i, j), p in np.ndenumerate(values)
@@ -62,7 +59,7 @@ def transition_graph(
     stays = [probability(row[i]) if row.any() else "–" for i, row in enumerate(values)]
     draw_ring(axes, names, links, colours, stays)
     axes.set_title(title, loc="center")
-    return axes.get_figure(root=True)  # type: ignore[return-value]
+    return figure
 
 
 def pooled(matrix: pd.DataFrame, clicks: pd.Series, kept: pd.Series) -> pd.DataFrame:

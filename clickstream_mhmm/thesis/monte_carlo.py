@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -44,23 +45,22 @@ def _fit_candidates(task: tuple[Any, ...]) -> list[dict[str, Any]]:
     rng = np.random.default_rng([seed, truth.n_clusters, n, length, number])
     sessions = truth.sample([length] * n, rng)
     others = [rng.integers(2, 7, rng.integers(1, 8)) for _ in range(n_candidates - 1)]
-    structures = [truth.n_states, *(tuple(states.tolist()) for states in others)]
-    distance = [abs(len(s) - truth.n_clusters) + rng.random() for s in structures[1:]]
+    distance = [abs(len(states) - truth.n_clusters) + rng.random() for states in others]
     nearest = {0, *(1 + np.argsort(distance)[: N_NEAREST - 1])}
     place = dict(zip(DATA_SET, [n, length, model, number], strict=True))
     few = min(max_iter, ONE_START_ITERATIONS)
-    searches: dict[str, dict[str, Any]] = {
-        BEST: {"n_init": n_init, "max_iter": max_iter},
-        ONE: {"n_init": 1, "max_iter": few},
-        FROM_TRUTH: {"init": truth, "max_iter": few},
-    }
-    rows = []
-    for search, options in searches.items():
-        for candidate, structure in enumerate(structures[: 1 if search == FROM_TRUTH else None]):
+
+    def fitted(search: str, wrong: list[Any], **options: Any) -> Iterator[dict[str, Any]]:
+        for candidate, structure in enumerate([truth.n_states, *wrong]):
             fit = fit_mhmm(sessions, structure, tol=tol, random_state=rng.spawn(1)[0], **options)
             which = {"search": search, "candidate": candidate, "nearest": candidate in nearest}
-            rows.append(place | which | fit.facts())
-    return rows
+            yield place | which | fit.facts()
+
+    return [
+        *fitted(BEST, others, n_init=n_init, max_iter=max_iter),
+        *fitted(ONE, others, n_init=1, max_iter=few),
+        *fitted(FROM_TRUTH, [], init=truth, max_iter=few),
+    ]
 
 
 def run_study(

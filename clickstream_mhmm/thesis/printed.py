@@ -75,7 +75,7 @@ def rules_beside_printed(sessions: Sequences, found: pd.DataFrame, area: str) ->
     """Tables 5.2 and 5.3: every printed rule, however rare here, then the others ``found``."""
     printed = pd.DataFrame(printed_results()["rules"][area], _MEASURES).T
     every = rules_table(association_rules(sessions, 1 / len(sessions), 0, consequent=area))
-    rows = printed.index.append(pd.Index(rules_table(found).antecedent)).unique()
+    rows = printed.index.union(rules_table(found).antecedent, sort=False)
     here = every.set_index("antecedent").reindex(rows)
     table = pd.DataFrame({"antecedent": rows, "consequent": area}, rows)
     for name in _MEASURES:

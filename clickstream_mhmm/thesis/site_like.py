@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -58,6 +59,9 @@ def random_model(
     return MHMM(initial, transition, emission, **membership)
 
 
+_one_chain = partial(random_model, [1], hidden=False)
+
+
 def random_sessions(model: Mixture, n_sessions: int, rng: np.random.Generator) -> Sequences:
     """Sessions of 2 to 20 clicks, most of them short: about six on average."""
     lengths = _lengths(n_sessions, rng)
@@ -71,7 +75,7 @@ def _lengths(n_sessions: int, rng: np.random.Generator) -> np.ndarray:
 
 def second_order_sessions(n_symbols: int, n_sessions: int, rng: np.random.Generator) -> Sequences:
     """One population, in which half of each move depends on the page before last as well."""
-    chain = random_model([1], n_symbols, rng, hidden=False)
+    chain = _one_chain(n_symbols, rng)
     pairs = rng.dirichlet(np.full(n_symbols, 0.5), (n_symbols, n_symbols))
     move = RowSampler(((pairs + chain.transition[0]) / 2).reshape(-1, n_symbols), rng)
     start = chain.sample([2] * n_sessions, rng)
@@ -80,7 +84,7 @@ def second_order_sessions(n_symbols: int, n_sessions: int, rng: np.random.Genera
 
 def revisiting_sessions(n_symbols: int, n_sessions: int, rng: np.random.Generator) -> Sequences:
     """One population, in which 30% of the clicks from the third on go to any earlier page."""
-    chain = random_model([1], n_symbols, rng, hidden=False)
+    chain = _one_chain(n_symbols, rng)
     move = RowSampler(chain.transition[0], rng)
 
     def step(pages: list[np.ndarray]) -> np.ndarray:
@@ -92,7 +96,7 @@ def revisiting_sessions(n_symbols: int, n_sessions: int, rng: np.random.Generato
 
 def own_chain_sessions(n_symbols: int, n_sessions: int, rng: np.random.Generator) -> Sequences:
     """One population, whose sessions each draw their rows from Dirichlet(10 × a common row)."""
-    chain = random_model([1], n_symbols, rng, hidden=False)
+    chain = _one_chain(n_symbols, rng)
     rows = rng.standard_gamma(10 * chain.transition[0], (n_sessions, n_symbols, n_symbols))
     move = RowSampler(rows.reshape(-1, n_symbols), rng)
     start = chain.sample([1] * n_sessions, rng)

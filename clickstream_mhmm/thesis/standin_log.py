@@ -3,7 +3,7 @@
 import gzip
 import zlib
 from collections.abc import Iterator, Sequence
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from operator import itemgetter
 from pathlib import Path
 from time import gmtime, strftime
@@ -75,21 +75,19 @@ def write_log(visits: Visits, folder: Path) -> list[Path]:
     views = list(_people(visits, pages, rng))
     hits = [*_mishaps(views, rng), *_robots(visits, np.concatenate(pages), rng)]
     n_assets = round(read_values("printed")["lines"] * visits.scale) - len(views) - len(hits)
-    loads = rng.multinomial(max(n_assets, 0), np.full(len(views), 1 / len(views))).tolist()
+    loads = rng.multinomial(max(n_assets, 0), [1 / len(views)] * len(views))
     hits += [view._replace(n_assets=n) for view, n in zip(views, loads, strict=True)]
     folder.mkdir(parents=True, exist_ok=True)
     files = []
-    for (year, month), group in groupby(
-        sorted(hits, key=itemgetter(0)), lambda hit: gmtime(hit.time)[:2]
-    ):
-        files.append(folder / f"u_ex{year % 100}{month:02}.log.gz")
-        with gzip.GzipFile(files[-1], "wb", compresslevel=1, mtime=0) as file:
-            file.write(_HEADER.encode())
-            file.writelines(map(_lines, group))
+    hits.sort(key=itemgetter(0))
+    for name, group in groupby(hits, lambda hit: strftime("u_ex%y%m.log.gz", gmtime(hit.time))):
+        files.append(folder / name)
+        with gzip.GzipFile(folder / name, "wb", compresslevel=1, mtime=0) as file:
+            file.writelines(map(str.encode, chain([_HEADER], map(_lines, group))))
     return files
 
 
-def _lines(hit: _Hit) -> bytes:
+def _lines(hit: _Hit) -> str:
     """The line of a request, and those of the assets that its page loads."""
     stamp = strftime("%Y-%m-%d %H:%M:%S", gmtime(hit.time))
     noise = zlib.crc32(f"{stamp}{hit.path}".encode())
@@ -98,7 +96,7 @@ def _lines(hit: _Hit) -> bytes:
     asset_end = f" - 200{end}http://{_SITE}{hit.path}\n"
     assets = _ASSETS[noise % 40 :][: hit.n_assets]
     page = f"{start}{hit.path} - {hit.status}{end}{hit.referrer}\n"
-    return (page + "".join(start + asset + asset_end for asset in assets)).encode()
+    return page + "".join(start + asset + asset_end for asset in assets)
 
 
 def _people(visits: Visits, pages: list[list[str]], rng: np.random.Generator) -> Iterator[_Hit]:
