@@ -43,7 +43,7 @@ def criterion_named(name: str, in_grid: bool = False) -> str:
     return known[name.lower()]
 
 
-def information_criteria(facts: pd.DataFrame) -> dict[str, pd.Series]:
+def information_criteria(facts: pd.DataFrame | pd.Series) -> dict[str, Any]:
     """Every criterion, from a table with a row of ``Fit.facts()`` for each fit.
 
     Survey weights are first brought to a mean of 1, since their scale says nothing.

@@ -5,9 +5,10 @@ draw whole visitors where the sessions name them. A refit never starts from the 
 which would carry in what the held-out ones say.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,6 @@ from ..sequences import Array, Sequences
 from ..support.caching import computed_once
 from ..support.folds import Units, deal_folds
 from ..support.parallel import in_parallel
-from .engine.batch_em import BatchEM, Starts
 from .engine.corpus import Cluster, Corpus
 from .engine.kernels.lanes import WIDTH
 from .engine.observations import Family
@@ -46,52 +46,45 @@ class Gain(NamedTuple):
         return self.mean > Z * self.error
 
 
-class Refit(NamedTuple):
-    """All that a worker needs to fit one structure under each weighting of a corpus.
+def refit(
+    corpus: Corpus,
+    structure: Structure,
+    settings: EMSettings,
+    samples: list[Sample],
+    df: int,
+    seed: Any,
+    known: list[Array],
+    template: Array | None,
+) -> tuple[Array, Array, NDArray[np.int16]]:
+    """Fit one structure under each weighting: a small search, on ever larger samples.
 
-    ``known`` may hold the fit to all sessions. It tells a refit that it should search on, and is
-    never a start.
+    Returns each refit's objective, (W,), and under it each session's log-likelihood and likeliest
+    cluster, (W, n). ``known`` may hold the fit to all sessions. It tells a refit that it should
+    search on, and is never a start.
     """
-
-    corpus: Corpus
-    structure: Structure
-    settings: EMSettings
-    samples: list[Sample]
-    df: int
-    seed: Any
-    known: list[Array]
-    template: Array | None = None
-
-    def run(self) -> tuple[BatchEM, Starts]:
-        """A small search on the first sample, whose winners go on to ever larger ones."""
-        rng = np.random.default_rng(self.seed)
-        close = precision(self.df)
-        sources: list[list[Cluster]] = []
-        for sample in self.samples:
-            corpus = self.corpus.part(*sample[1:])
-            search = Search(corpus, self.structure, self.settings, rng, self.template)
-            if sources:
-                starts = search.resumed_starts(sources, range(len(sources)))
-            elif self.structure == (1,):
-                starts = search.random_starts(1)
-            else:
-                # Each weighting gets an eighth of the starts that the full search has in a round.
-                n_random = max(2, search.field // 4)
-                n = max(2, n_random // 2) if corpus.family.hidden else n_random
-                raced = search.race(search.random_starts(n_random), n // 2)
-                starts = search.evolve(raced, n, 2, close).winners
-            board = search.settle(starts, close if sample.multiples is None else self.df / 2)
-            if sources and len(self.structure) > 1:
-                # A small cluster may show only now, so those who missed it get a few more tries.
-                search.yardsticks = self.known
-                board = search.evolve(board, 4, 0, self.df / 2, most_rounds=3)
-            sources = list(map(search.batch.counts_in, board.winners.vectors))
-        return search.batch, board.winners
-
-    def classify(self) -> tuple[Array, NDArray[np.int16]]:
-        """(W, n) each session's log-likelihood and likeliest cluster under each refit."""
-        batch, winners = self.run()
-        return batch.classify(winners.points)
+    rng = np.random.default_rng(seed)
+    close = precision(df)
+    sources: list[list[Cluster]] = []
+    for sample in samples:
+        search = Search(corpus.part(*sample[1:]), structure, settings, rng, template)
+        if sources:
+            starts = search.resumed_starts(sources, range(len(sources)))
+        elif structure == (1,):
+            starts = search.random_starts(1)
+        else:
+            # Each weighting gets an eighth of the starts that the full search has in a round.
+            n_random = max(2, search.field // 4)
+            n = max(2, n_random // 2) if corpus.family.hidden else n_random
+            raced = search.race(search.random_starts(n_random), n // 2)
+            starts = search.evolve(raced, n, 2, close).winners
+        board = search.settle(starts, close if sample.multiples is None else df / 2)
+        if sources and len(structure) > 1:
+            # A small cluster may show only now, so those who missed it get a few more tries.
+            search.yardsticks = known
+            board = search.evolve(board, 4, 0, df / 2, most_rounds=3)
+        winners = board.winners
+        sources = list(map(search.batch.counts_in, winners.vectors))
+    return winners.objective, *search.batch.classify(winners.points)
 
 
 def resamples(sessions: Sequences, n: int, rng: np.random.Generator) -> NDArray[Any]:
@@ -173,7 +166,8 @@ class Refits:
         rng = np.random.default_rng(self.seed)
         return resamples(self.training.sessions, N_RESAMPLES, rng)
 
-    def _refit(self, size: Size, is_resampled: bool) -> Refit:
+    def _refit(self, size: Size, is_resampled: bool) -> Callable[[], Any]:
+        """The work, with all that it needs to run on another machine."""
         family, structure, constrained = size
         training = self.training.of_family(family)
         if (family, is_resampled) not in self._corpora:
@@ -194,7 +188,7 @@ class Refits:
             packing = Packing(corpus, model.structure)
             order = np.argsort(model.structure, kind="stable"), map(np.arange, structure)
             known.append(packing.reordered(training.point_of(packing, model), *order))
-        return Refit(corpus, structure, settings, self.samples, df, seed, known, template)
+        return partial(refit, corpus, structure, settings, self.samples, df, seed, known, template)
 
     def held_out(self, sizes: Iterable[Size], executor: Any = None, bar: Any = None) -> list[Array]:
         """For each model, (n,) the log-likelihood of each session under the refit that lacks it."""
@@ -202,10 +196,9 @@ class Refits:
         new = sorted(
             set(sizes) - self.scores.keys(), key=lambda size: -np.square(size.structure).sum()
         )
-        refits = [self._refit(size, False) for size in new]
-        found = in_parallel(partial(_held_out, self.held), refits, executor, bar)
-        for size, (scores, labels) in zip(new, found, strict=True):
-            self.scores[size] = scores
+        found = in_parallel(call, [self._refit(size, False) for size in new], executor, bar)
+        for size, (_, scores, labels) in zip(new, found, strict=True):
+            self.scores[size] = (self.held * scores[:-1]).sum(axis=0)
             self._labels[size, False] = labels
         return [self.scores[size] for size in sizes]
 
@@ -231,17 +224,12 @@ class Refits:
         key = fit, stand_in, is_resampled
         n = fit.model.n_clusters
         if key not in self.overlaps and n > 1:
-            if (fit.size, is_resampled) not in self._labels:
-                refit = self._refit(fit.size, is_resampled)
-                self._labels[fit.size, is_resampled] = refit.classify()[1]
-            here = Estimate(fit.model, self.training.of_family(fit.model.family))
-            own = self._labels[fit.size, False][-1] if stand_in else labels_of(here)
+            size = fit.size
+            if (size, is_resampled) not in self._labels:
+                self._labels[size, is_resampled] = self._refit(size, is_resampled)()[-1]
+            here = Estimate(fit.model, self.training.of_family(size.family))
+            own = self._labels[size, False][-1] if stand_in else labels_of(here)
             drawn = self.drawn if is_resampled else self.trained[:-1]
-            others = self._labels[fit.size, is_resampled][: len(drawn)]
+            others = self._labels[size, is_resampled][: len(drawn)]
             self.overlaps[key] = overlaps(here.sessions, n, own, others, drawn).mean(axis=0)
         return self.overlaps.get(key, np.ones(1))
-
-
-def _held_out(held: Array, refit: Refit) -> tuple[Array, NDArray[np.int16]]:
-    scores, labels = refit.classify()
-    return (held * scores[:-1]).sum(axis=0), labels

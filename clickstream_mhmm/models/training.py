@@ -17,8 +17,8 @@ from .engine.leaderboard import AGREEMENT, Leaderboard
 from .engine.observations import CHANNEL, LEAVE, STAY_SHAPES, Family, stay_unit
 from .engine.packing import MEMBERSHIP, Packing, Structure
 from .engine.search import EMSettings
-from .mixture.checks import check_size
-from .mixture.covariates import Design, Names, as_names, estimable_basis
+from .mixture.checks import check_states, check_symbols
+from .mixture.covariates import Design, Names, Term, as_names, estimable_basis
 from .mixture.model import MHMM, MMM, Mixture
 from .mixture.parameters import log_softmax
 
@@ -75,7 +75,7 @@ def check_sessions(sessions: Sequences) -> None:
     check_is_sequences(sessions)
     if not sessions.n_observed > 0:
         raise ValueError("There is no observed click to fit. Check the filters and the weights.")
-    check_size(len(sessions.symbols))
+    check_symbols(len(sessions.symbols))
 
 
 def family_for(
@@ -98,7 +98,7 @@ class TrainingSet:
         self,
         sessions: Sequences,
         family: Family,
-        covariates: Design | Names,
+        covariates: Design | Names | list[Term],
         settings: EMSettings = EMSettings(),  # noqa: B008, as it cannot change
         every_step: bool = False,
         in_logarithms: bool = False,
@@ -175,7 +175,7 @@ class TrainingSet:
         return size + (len(structure) * self.basis.shape[1]) ** 2 <= _MAX_CELLS
 
     def check(self, structure: Structure) -> None:
-        check_size(len(self.sessions.symbols), structure)
+        check_states(max(structure))
         if not self.is_within_limits(structure):
             raise ValueError(
                 f"A model of {len(structure):,} clusters with these states, symbols and covariates "
@@ -184,10 +184,8 @@ class TrainingSet:
 
     def point_of(self, batch: Packing, model: Mixture) -> Array:
         logits = np.nan_to_num(model.logits, neginf=-700)  # a cluster of weight zero
-        if model.design.levels:
-            gamma = np.linalg.lstsq(self.corpus.matrix, self.matrix @ logits)[0]
-        else:
-            gamma = np.vstack([logits, np.zeros((self.basis.shape[1] - 1, model.n_clusters))])
+        # A model without covariates has only the first column, the intercept.
+        gamma = np.linalg.lstsq(self.corpus.matrix, self.matrix[:, : len(logits)] @ logits)[0]
         return batch.packed(model.parts, gamma.T)
 
     def cluster_weights(self, gamma: Array, multiples: Any = 1) -> Array:

@@ -58,7 +58,7 @@ def compare_held_out(
     for name, model in models.items():
         own = replace(family, hidden=model.hidden, back=model.family.back)
         size = Size(own, tuple(sorted(model.structure)))
-        scores[name] = refits(model.design.request).held_out([size])[0]
+        scores[name] = refits(model.design.terms).held_out([size])[0]
     return held_out_table(refits(None), scores)
 
 

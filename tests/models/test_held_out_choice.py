@@ -125,6 +125,20 @@ def test_a_candidate_that_is_looked_up_has_had_the_full_search(three_chains):
     assert three_chains.fits[key].converged
 
 
+@pytest.mark.parametrize("more", [{"covariates": "x"}, {"exits": True}])
+def test_a_fit_that_sees_other_things_is_not_judged_on_the_choices_folds(more):
+    sessions = apart(60).with_covariates({"x": np.arange(60) % 2})
+    choice = cm.select_model(sessions, max_clusters=2)
+    assert choice.assess(cm.fit_mmm(sessions, 2, back=True)).is_firm.all()
+    with pytest.raises(ValueError, match="differs from the candidates"):
+        choice.assess(cm.fit_mmm(sessions, 2, **more))
+
+
+def test_a_grid_offers_only_the_criteria_that_it_has():
+    with pytest.raises(ValueError, match=r"'held-out' here. Choose from 'AIC'.*'ICL'\.$"):
+        cm.select_mmm(apart(20), 1).by("held-out")
+
+
 def test_a_few_visitors_are_no_profile_however_odd():
     sessions = apart(400, share=0.1)
     is_odd = sessions.covariates.cluster == 1

@@ -107,6 +107,38 @@ def test_a_new_level_does_not_discard_the_other_covariates(known):
     )
 
 
+def test_two_new_levels_get_the_mean_prior_over_every_pair_of_known_ones():
+    levels = {"a": ["p", "q"], "b": ["r", "s"]}
+    shares = {"a": [0.2, 0.8], "b": [0.7, 0.3]}
+    slopes = [[0, 0], [0, 1], [0, -2]]
+    model = cm.MMM([[1]] * 2, [[[1]]] * 2, None, None, slopes, levels, level_shares=shares)
+    new = LISTS([[0]] * 3, covariates={"a": ["new", "new", "q"], "b": ["new", "s", "r"]})
+    with pytest.warns(UserWarning, match="not fitted on"):
+        found = model.predict_proba(new)[1]
+    prior = 1 / (1 + np.exp(-np.add.outer([0, 1], [0, -2])))
+    assert_allclose(
+        found, [shares["a"] @ prior @ shares["b"], shares["a"] @ prior[:, 1], prior[1, 0]]
+    )
+
+
+def test_a_model_with_an_interaction_is_compared_with_it(known):
+    sessions, start = known
+    fit = cm.fit_mmm(sessions[:150], init=start, covariates="~ device * age")
+    assert fit.training.design.of(sessions.covariates, fit.model.design.terms) == fit.model.design
+    assert np.isfinite(cm.compare_held_out(fit.sessions, {"own": fit.model})).all(axis=None)
+
+
+def test_starts_whose_covariates_have_other_baselines_are_refused(known):
+    sessions, start = known
+    first, second = (
+        start.changed(coefficients=np.eye(3), covariates={"device": levels})
+        for levels in (["PC", "TV", "mobile"], ["TV", "PC", "mobile"])
+    )
+    assert cm.fit_mmm(sessions, init=[start, second]).model.design == second.design
+    with pytest.raises(ValueError, match="differs from the other arguments"):
+        cm.fit_mmm(sessions, init=[first, second])
+
+
 def test_bch_is_unbiased_where_grouping_by_predict_is_not():
     stay = [[[0.8, 0.2], [0.4, 0.6]], [[0.4, 0.6], [0.2, 0.8]]]
     truth = cm.MMM(

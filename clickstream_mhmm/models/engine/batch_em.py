@@ -48,8 +48,7 @@ class Starts:
         numbers = np.zeros((len(points), em.N_NUMBERS))
         numbers[:, [em.OBJECTIVE, em.LOG_LIKELIHOOD, em.ITERATIONS]] = -np.inf, -np.inf, -1
         numbers[:, em.WEIGHTING] = weightings
-        labels = np.empty(len(points), object)
-        labels[:] = origins
+        labels = np.full(len(points), origins, object)
         return cls(np.repeat(points[:, None], em.N_VECTORS, axis=1), numbers, labels)
 
     @classmethod

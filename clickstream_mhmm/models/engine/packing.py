@@ -72,7 +72,10 @@ class Packing:
         )
 
     def reordered(self, vector: Any, clusters: Any, states: Iterable[Any]) -> NDArray[Any]:
-        """The vector with its clusters in another order, and then each one's states."""
+        """The vector with its clusters in another order, and then each one's states.
+
+        Either may repeat some and leave some out, which gives a vector of another structure.
+        """
         own = self.split(vector)
         moved = (own[k].keeping(order) for k, order in zip(clusters, states, strict=True))
         tables = [np.vstack([initial, moves, table.T]) for initial, moves, table in moved]

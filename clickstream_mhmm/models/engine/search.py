@@ -260,19 +260,14 @@ class Search:
     def embedded(self, smaller: BatchEM, point: Array) -> Starts:
         """The fit of a nested structure as a start with the same likelihood; both are sorted."""
         batch = self.batch
-        clusters = smaller.split(point)
-        n_new = len(batch.structure) - len(clusters)
-        # New states and clusters copy old ones, but are next to never reached.
-        vector = np.full(batch.size, FLOOR)
-        for views, cluster in zip(
-            batch.split(vector), clusters[:1] * n_new + clusters, strict=True
-        ):
-            s = min(len(cluster.initial), len(views.initial))
-            views.emission[:] = cluster.emission[0]
-            kept = cluster.keeping(np.arange(s))
-            views.initial[:s], views.transition[:s, :s], views.emission[:s] = kept
-        gamma = batch.gamma(vector)
-        gamma[n_new:] = smaller.gamma(point)
-        gamma[:n_new] = smaller.gamma(point)[0]
-        gamma[:n_new, 0] += np.log(FLOOR)
+        n_new = len(batch.structure) - len(smaller.structure)
+        # New clusters and states copy the first old one, but are next to never reached.
+        clusters = np.arange(-n_new, len(smaller.structure)).clip(0)
+        n_old = np.take(smaller.structure, clusters)
+        states = map(np.arange, batch.structure)
+        copied = (own * (own < n) for own, n in zip(states, n_old, strict=True))
+        vector = smaller.reordered(point, clusters, copied)
+        for own, n in zip(batch.split(vector), n_old, strict=True):
+            own.initial[n:] = own.transition[n:] = own.transition[:, n:] = FLOOR
+        batch.gamma(vector)[:n_new, 0] += np.log(FLOOR)
         return Starts.at(batch.normalised(vector[None]), "smaller model")

@@ -185,12 +185,13 @@ class Choice:
         if self.criterion == HELD_OUT:
             table = self.finalists
             is_level = (table.behind <= Z * table.standard_error) & ~(table.overlap < FIRM)
-            return tuple(sorted(set(table.n_clusters[is_level].tolist())))
-        # A grid lacks the other families, whose single populations may rule out all its sizes.
-        table = self.table if self.limits else pd.concat([self.table, self.rivals])
-        plausible = set(plausible_clusters(table, self.criterion))
-        if self._lead_of_groups < VERY_STRONG:
-            plausible.add(1)
+            plausible = set(table.n_clusters[is_level])
+        else:
+            # A grid lacks the other families, whose single populations may rule out all its sizes.
+            table = self.table if self.limits else pd.concat([self.table, self.rivals])
+            plausible = set(plausible_clusters(table, self.criterion))
+            if self._lead_of_groups < VERY_STRONG:
+                plausible.add(1)
         return tuple(sorted(plausible))
 
     @property

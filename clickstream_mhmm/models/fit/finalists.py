@@ -151,6 +151,13 @@ class Finalists:
         return [key for key in mixtures if self.lead(key, self.chain).is_clear]
 
     def assess(self, fit: Fit) -> Assessment:
+        both = self.refits.training, fit.training
+        ours, theirs = ((own.design, set(own.corpus.tokens.extras)) for own in both)
+        if ours != theirs:
+            raise ValueError(
+                "This fit differs from the candidates in its covariates, channels, stays or exits, "
+                "so their folds cannot judge it. Select a model with the same ones."
+            )
         scores = self.refits.held_out([fit.size])[0]
         rival = self.singles[0]
         return Assessment(

@@ -162,12 +162,9 @@ def _agreed(
         if not isinstance(model, kind):
             raise TypeError(f"Expected {kind.__name__} models, such as fit.model; got {model!r}.")
         structure = structure or model.structure
-        if model.design.levels and (
-            covariates is None
-            or {*map(frozenset, design.terms)} == {*map(frozenset, model.design.terms)}
-        ):
+        same_terms = {*map(frozenset, design.terms)} == {*map(frozenset, model.design.terms)}
+        if same_terms or (covariates is None and not design.levels):
             design = model.design
-            covariates = model.design.request
     for model in given:
         has = given[0].family
         # What a given model has need not be asked for again, but nothing can be added to it.

@@ -80,8 +80,8 @@ class Fit(MembershipTables, Summarised):
     @property
     def criteria(self) -> pd.Series:
         """The information criteria by name; smaller is better."""
-        values = pd.DataFrame(information_criteria(pd.DataFrame([self.facts()])))
-        return values.iloc[0].rename("value").rename_axis("criterion")
+        values = information_criteria(pd.Series(self.facts()))
+        return pd.Series(values, name="value").rename_axis("criterion")
 
     @property
     def bic(self) -> float:

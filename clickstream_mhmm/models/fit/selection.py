@@ -14,7 +14,7 @@ from ...support.parallel import progress_bar
 from ..criteria import CRITERIA, HELD_OUT, criterion_named
 from ..engine.packing import Structure
 from ..engine.search import EMSettings, Search
-from ..mixture.checks import MAX_STATES, check_size
+from ..mixture.checks import MAX_STATES, check_states
 from ..mixture.covariates import Names
 from ..refitting import MOST_CLICKS, Refits, to_judge_on
 from ..training import TrainingSet, family_for
@@ -126,7 +126,7 @@ def select_model(
     if n_clusters is not None and check_whole("n_clusters", n_clusters) > max_clusters:
         raise ValueError(f"n_clusters is {n_clusters}, but max_clusters is {max_clusters}.")
     observed = family_for(sessions, True, False, channels, stays, exits)
-    check_size(len(sessions.symbols), [max_states])
+    check_states(max_states)
     settings = checked_settings(observed, prior, max_iter, tol)
     training = TrainingSet(sessions, observed, covariates, settings)
     guide = "BIC" if criterion == HELD_OUT else criterion

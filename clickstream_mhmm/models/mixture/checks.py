@@ -1,6 +1,6 @@
 """What a model's parameters must satisfy, and the limits on its size."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,14 +16,16 @@ MAX_SYMBOLS = 1000
 MAX_STATES = 50
 
 
-def check_size(n_symbols: int, n_states: Iterable[int] = ()) -> None:
-    """Refuse a model past the stated limits."""
+def check_symbols(n_symbols: int) -> None:
     if n_symbols > MAX_SYMBOLS:
         raise ValueError(
             f"{n_symbols:,} symbols are more than the limit of {MAX_SYMBOLS:,} in a model. "
             "Group the pages into areas."
         )
-    if (most := max(n_states, default=0)) > MAX_STATES:
+
+
+def check_states(most: int) -> None:
+    if most > MAX_STATES:
         raise ValueError(f"{most} states are more than the limit of {MAX_STATES} in a cluster.")
 
 

@@ -21,7 +21,7 @@ INTERCEPT = "Intercept"
 MISSING_LEVEL = "(missing)"
 
 
-def as_names(names: Names) -> tuple[str, ...]:
+def as_names(names: Iterable[Any] | None) -> tuple[str, ...]:
     """One name, several or none, as a tuple without repeats."""
     return tuple(
         dict.fromkeys([names] if isinstance(names, str) else () if names is None else names)
@@ -44,7 +44,7 @@ class Design:
     shares: Mapping[str, list[float]] = field(default_factory=dict, compare=False)
 
     @classmethod
-    def of(cls, table: pd.DataFrame, names: Names) -> Self:
+    def of(cls, table: pd.DataFrame, names: Names | list[Term]) -> Self:
         """Numeric columns enter as numbers, and all others by the levels that occur."""
         terms = _terms(names)
         levels: dict[str, tuple[str, ...] | None] = {}
@@ -88,12 +88,6 @@ class Design:
     @property
     def terms(self) -> list[Term]:
         return [*((name,) for name in self.levels), *self.interactions]
-
-    @property
-    def request(self) -> Names:
-        """What to pass as ``covariates`` for these terms."""
-        terms = (":".join(f"`{name}`" for name in term) for term in self.terms)
-        return f"~ {' + '.join(terms)}" if self.interactions else list(self.levels)
 
     def _own_columns(self, name: str) -> list[str]:
         levels = self.levels[name]
@@ -157,9 +151,10 @@ class Design:
         ]
 
 
-def _terms(names: Names) -> list[Term]:
+def _terms(names: Names | list[Term]) -> list[Term]:
+    """From a formula, from names, or from another design's ``terms``."""
     if not (isinstance(names, str) and names.lstrip().startswith("~")):
-        return [(str(name),) for name in as_names(names)]
+        return [name if isinstance(name, tuple) else (str(name),) for name in as_names(names)]
     from formulaic import Formula
     from formulaic.errors import FormulaicError
 

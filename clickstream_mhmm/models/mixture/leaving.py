@@ -18,8 +18,8 @@ def _totals(moves: Array, rewards: Array) -> Array:
     return rewards
 
 
-def _over_a_chain(model: Parameters, k: int, reward: Array, going_on: Array) -> Any:
-    """The expected sum of each click's reward, along a chain that may go Back.
+def _sums(model: Parameters, k: int, reward: Array, going_on: Array) -> Array:
+    """From each state, the expected sum of the clicks' rewards. Only a chain is moved by Back.
 
     With V(i, j) the sum from page j, reached from i, and W(j) = Σ_m A(j, m) V(j, m),
 
@@ -27,32 +27,24 @@ def _over_a_chain(model: Parameters, k: int, reward: Array, going_on: Array) -> 
 
     The two equations of a pair give V from W, which leaves one equation per page.
     """
-    b = model.back_of(k)
+    b = 0.0 if model.hidden else model.back_of(k)
     back = b * going_on
     onward = (1 - b) * going_on
     weights = model.transition[k] / np.maximum(1 - np.outer(back, back), 1e-300)
     again = weights @ back
     moves = weights * onward + np.diag(again * onward)
-    after = _totals(moves, weights @ reward + again * reward)
-    return model.initial[k] @ (reward + going_on * after)
+    return reward + going_on * _totals(moves, weights @ reward + again * reward)
 
 
 def expected_clicks(model: Parameters, k: int, going_on: Array) -> Any:
-    clicks = np.ones(len(going_on))
-    if not model.hidden:
-        return _over_a_chain(model, k, clicks, going_on)
-    return model.initial[k] @ _totals(going_on[:, None] * model.transition[k], clicks)
+    return model.initial[k] @ _sums(model, k, np.ones(len(going_on)), going_on)
 
 
 def chance_of_reaching(model: Parameters, k: int, going_on: Array, page: int) -> Any:
     shown = model.emission[k][:, page]
-    not_yet = going_on * (1 - shown)
-    if not model.hidden:
-        return _over_a_chain(model, k, shown, not_yet)
-    moves = model.transition[k]
-    # Back is possible from the third click on, and never leads to a page that is yet to be seen.
-    later = shown * (1 - model.back_of(k))
-    chances = _totals(((1 - later) * going_on)[:, None] * moves, later)
-    for _ in range(2):
-        chances = shown + not_yet * (moves @ chances)
+    # From the third click on, Back may replace what a hidden state shows by a page already seen.
+    later = shown * (1 - model.back_of(k) * model.hidden)
+    chances = _sums(model, k, later, (1 - later) * going_on)
+    for _ in range(2 if model.hidden else 0):
+        chances = shown + (1 - shown) * going_on * (model.transition[k] @ chances)
     return model.initial[k] @ chances

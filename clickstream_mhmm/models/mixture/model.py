@@ -23,7 +23,7 @@ from ..engine.kernels import decoding
 from ..engine.observations import CHANNEL, NO_BACK, ONWARD, RETURN, interval_probabilities, observe
 from ..engine.tokens import distinct
 from . import leaving
-from .checks import PerCluster, check_size
+from .checks import PerCluster, check_symbols
 from .covariates import Levels
 from .labelled import LabelledParameters
 from .parameters import log_softmax, quiet_log
@@ -144,10 +144,10 @@ class Mixture(LabelledParameters):
             yield _Decodable(codes.astype(np.int32), initial.copy(), transitions, moves, emitted)
 
     def _forward(
-        self, sessions: Sequences, row: Any = None, finished: bool = True, smooth: bool = False
+        self, sessions: Sequences, row: Any = 0, finished: bool = True, smooth: bool = False
     ) -> tuple[Array, list[Array]]:
         """log P(session, cluster), (n, K), and each cluster's state chances by ``row[click]``."""
-        row = np.zeros(len(sessions.codes), np.int32) if row is None else np.array(row, np.int32)
+        row = np.full_like(sessions.codes, row)
         joint = self._log_prior(sessions.covariates)
         offsets = sessions.offsets
         states = [np.empty((row.max(initial=-1) + 1, size)) for size in self.n_states]
@@ -435,7 +435,7 @@ class MMM(Mixture):
         **options: Any,
     ) -> None:
         n_pages = np.size(initial[0])
-        check_size(n_pages)
+        check_symbols(n_pages)
         emission = [np.eye(n_pages)] * len(initial)
         super().__init__(
             initial,

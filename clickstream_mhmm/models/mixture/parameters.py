@@ -13,7 +13,15 @@ from ...sequences import Array, Symbol, as_symbols, read_only
 from ...support.words import listed
 from ..engine.observations import CHANNEL, STAY_SHAPES, Family
 from ..engine.packing import Structure
-from .checks import PerCluster, chances, check_size, distributions, per_cluster, positive
+from .checks import (
+    PerCluster,
+    chances,
+    check_states,
+    check_symbols,
+    distributions,
+    per_cluster,
+    positive,
+)
 from .covariates import Design, Levels
 from .names import GivenNames
 from .storage import write_model
@@ -35,7 +43,7 @@ def quiet_log(probabilities: Array) -> Array:
 def _labels(symbols: Iterable[Any] | None, tables: PerCluster) -> tuple[Symbol, ...]:
     """What the columns of some emissions stand for; by default, their numbers."""
     labels = as_symbols(range(np.shape(tables[0])[-1]) if symbols is None else symbols)
-    check_size(len(labels))
+    check_symbols(len(labels))
     return labels
 
 
@@ -95,14 +103,15 @@ class Parameters:
         level_shares: Mapping[str, list[float]] | None = None,
         names: Mapping[str, Any] | None = None,
     ) -> None:
-        if not len(initial) or not len(emission) or np.ndim(initial[0]) != 1:
+        if not 0 < len(initial) == len(emission) or np.ndim(initial[0]) != 1:
             raise ValueError(
                 "initial, transition and emission are lists with one array for each cluster. "
                 "For one cluster, write initial=[[0.5, 0.5]] and so on."
             )
         labels = _labels(symbols, emission)
         sizes = [np.size(vector) if self.hidden else len(labels) for vector in initial]
-        check_size(len(labels), sizes if self.hidden else ())
+        if self.hidden:
+            check_states(max(sizes))
         channels = channels or {}
         channel_symbols = channel_symbols or {}
         if unused := channel_symbols.keys() - channels.keys():

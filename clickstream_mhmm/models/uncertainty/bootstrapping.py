@@ -17,7 +17,7 @@ from ...support.summary import Summarised, Summary
 from ..engine.batch_em import BatchEM, Starts, in_lanes
 from ..engine.leaderboard import AGREEMENT
 from ..mixture.model import Mixture
-from ..refitting import Refit, jaccard, labels_of, overlaps, resamples
+from ..refitting import jaccard, labels_of, overlaps, refit, resamples
 from ..training import Estimate, samples
 
 
@@ -89,9 +89,9 @@ def _replicates(fit: Estimate, task: tuple[int, np.random.Generator]) -> tuple[A
     opened = batch.normalised((point + opening)[None]).repeat(n, axis=0)
     own = batch.run(Starts.at(opened, "fit", range(n)), settings.max_iter, settings.tol)
     df = training.degrees_of_freedom(model.structure)
-    anew = Refit(
+    objective, _, anew = refit(
         corpus, model.structure, settings, samples(fit.sessions, rng), df, rng, [point], point
-    ).run()[1]
+    )
 
     labels = labels_of(fit)
     original = batch.at(point).point
@@ -105,8 +105,8 @@ def _replicates(fit: Estimate, task: tuple[int, np.random.Generator]) -> tuple[A
         values.append(parameter_values(training.model_at(batch, found, multiples)))
     return (
         np.array(values),
-        overlaps(fit.sessions, model.n_clusters, labels, batch.classify(anew.points)[1], drawn),
-        anew.objective > own.objective + AGREEMENT,
+        overlaps(fit.sessions, model.n_clusters, labels, anew, drawn),
+        objective > own.objective + AGREEMENT,
     )
 
 

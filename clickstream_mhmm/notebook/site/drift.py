@@ -74,7 +74,7 @@ def check_fit(model: Mixture, sessions: Sequences, n_fitted: float, seed: int = 
     with warnings.catch_warnings(action="ignore"):  # of levels that the model has not seen
         # One move that was never seen before must not decide the matter.
         saved = max(softened(model, 10.0**-power).score(sessions) for power in (2, 3, 4, 6))
-    training = TrainingSet(sessions, family, model.design.request)
+    training = TrainingSet(sessions, family, model.design.terms)
     refits = Refits(training, seed)
     # The rival of profiles is one chain for everyone; that of one profile, no order at all.
     has_profiles = model.n_clusters > 1
