@@ -110,6 +110,18 @@ class Sequences:
     covariates : one row per session; its index labels the sessions in every result.
     channels : further labels of each click, by name.
     stays : (n_clicks,) seconds on each page, NaN where not observed; ``None`` without times.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> rows = [["Home", "Rooms", "Book"], ["Home"], ["Rooms", None, "Home"]]
+    >>> sessions = cm.Sequences.from_lists(rows, covariates={"device": ["PC", "phone", "PC"]})
+    >>> sessions.symbols
+    ('Book', 'Home', 'Rooms')
+    >>> sessions.with_length(2).first_clicks(2).to_lists()
+    [['Home', 'Rooms'], ['Rooms', None]]
+    >>> sessions[sessions.covariates["device"] == "phone"].to_lists()
+    [['Home']]
     """
 
     codes: NDArray[np.int32]

@@ -1,6 +1,7 @@
 """The examples of the manual and the docstrings print what they show, and links lead somewhere."""
 
 import doctest
+import inspect
 import re
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+import clickstream_mhmm as cm
 from clickstream_mhmm.support.parallel import progress_bar
 
 ROOT = Path(__file__).parents[1]
@@ -54,6 +56,14 @@ def test_the_examples_of_a_docstring_run(docstring, tmp_path, monkeypatch):
     report = []
     runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
     assert not runner.run(docstring, out=report.append).failed, "".join(report)
+
+
+def test_every_main_function_and_class_has_an_example_that_is_run():
+    exempt = {"ConvergenceWarning", "connect"}  # one is never called, the other needs a scheduler
+    main = {name: getattr(cm, name) for name in set(cm.__all__) - exempt}
+    are_run = {one.docstring for one in docstring_examples() if "Examples\n" in one.docstring}
+    lacking = [n for n, o in main.items() if not inspect.ismodule(o) and o.__doc__ not in are_run]
+    assert "fit_mhmm" in main and lacking == []
 
 
 def prose(page):

@@ -22,7 +22,16 @@ ONE_CHAIN = "one Markov chain"
 
 
 def cross_validate(fit: Estimate, n_folds: int = N_FOLDS, random_state: Any = 0) -> float:
-    """The log-likelihood of all sessions, each under a refit from scratch that left it out."""
+    """The log-likelihood of all sessions, each under a refit from scratch that left it out.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists([list("aaabbb")] * 60 + [list("ababab")] * 40)
+    >>> one, two = cm.fit_mmm(sessions, 1), cm.fit_mmm(sessions, 2)
+    >>> cm.cross_validate(one) < cm.cross_validate(two) < two.log_likelihood
+    True
+    """
     refits = Refits(fit.training, random_state, check_whole("n_folds", n_folds, 2))
     return float(fit.sessions.weights @ refits.held_out([fit.size])[0])
 
@@ -44,6 +53,14 @@ def compare_held_out(
 
     One row per model, after two baselines; ``held_out_table`` describes the columns. The models
     must agree on channels, stays and exits, which the baselines get too.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists([list("aaabbb")] * 60 + [list("ababab")] * 40)
+    >>> table = cm.compare_held_out(sessions, {"two chains": cm.fit_mmm(sessions, 2).model})
+    >>> table["log_likelihood"].sort_values().index.tolist()  # the worst first
+    ['one state', 'one Markov chain', 'two chains']
     """
     observed = {(tuple(m.channels), bool(m.stays), bool(m.exits)) for m in models.values()}
     if len(observed) > 1:

@@ -6,7 +6,14 @@ from typing import Any
 
 
 def bundled(folder: str) -> Path:
-    """The shipped ``"data"`` or ``"notebooks"`` folder: inside a wheel, beside it in a checkout."""
+    """The shipped ``"data"`` or ``"notebooks"`` folder: inside a wheel, beside it in a checkout.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> (cm.bundled("data") / "examples" / "simulated_library.log.gz").is_file()
+    True
+    """
     package = Path(__file__).parents[1]
     return package / folder if (package / folder).is_dir() else package.parent / folder
 

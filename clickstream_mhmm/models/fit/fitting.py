@@ -236,6 +236,16 @@ def fit_mhmm(
     accelerate : use momentum, which takes about a tenth of the iterations.
     random_state : the seed, 0 by default. The number of threads never changes the result.
     progress : show a bar during a long search.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists([list("aaabbb")] * 60 + [list("ababab")] * 40)
+    >>> fit = cm.fit_mhmm(sessions, n_states=(2, 2))
+    >>> fit.model.cluster_weights.round(2).tolist(), fit.df
+    ([0.6, 0.4], 11)
+    >>> cm.fit_mhmm(sessions, n_states=(2, 2), tied=["emission"]).df
+    9
     """
     if isinstance(n_states, Integral):
         raise ValueError(
@@ -267,7 +277,17 @@ def fit_hmm(
     random_state: Any = 0,
     progress: bool = True,
 ) -> Fit:
-    """Fit one hidden Markov model; the options are those of ``fit_mhmm``."""
+    """Fit one hidden Markov model; the options are those of ``fit_mhmm``.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> rows = [["Home", "Rooms", "Book"], ["Home", "Sights", "Book"]] * 20
+    >>> sessions = cm.Sequences.from_lists(rows)
+    >>> model = cm.fit_hmm(sessions, n_states=3).model
+    >>> model.predict_next(sessions.first_clicks(1)).iloc[0].round(2).to_dict()
+    {'Book': 0.0, 'Home': 0.0, 'Rooms': 0.5, 'Sights': 0.5}
+    """
     structure = None if n_states is None else (check_whole("n_states", n_states),)
     return _fit(True, **locals())
 
@@ -293,6 +313,17 @@ def fit_mmm(
     random_state: Any = 0,
     progress: bool = True,
 ) -> Fit:
-    """Fit a mixture of Markov chains; the options are those of ``fit_mhmm``."""
+    """Fit a mixture of Markov chains; the options are those of ``fit_mhmm``.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists([list("aaabbb")] * 60 + [list("ababab")] * 40)
+    >>> fit = cm.fit_mmm(sessions, n_clusters=2)
+    >>> fit.model.transition[0].round(2).tolist()
+    [[0.67, 0.33], [0.0, 1.0]]
+    >>> fit.model.predict(sessions).value_counts().to_dict()
+    {0: 60, 1: 40}
+    """
     structure = None if n_clusters is None else (1,) * check_whole("n_clusters", n_clusters)
     return _fit(False, **locals())

@@ -27,7 +27,18 @@ from ..uncertainty.standard_errors import TooManyParameters
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(MembershipTables, Summarised):
-    """A fitted ``model`` with ``df`` free parameters. Costly parts are computed on first use."""
+    """A fitted ``model`` with ``df`` free parameters. Costly parts are computed on first use.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists([list("aaabbb")] * 60 + [list("ababab")] * 40)
+    >>> fit = cm.fit_mmm(sessions, 2).renamed(["steady", "restless"])
+    >>> fit.converged, fit.df, fit.n_observed
+    (True, 7, 600.0)
+    >>> fit.cluster_sizes["share"].to_dict()
+    {'steady': 0.6, 'restless': 0.4}
+    """
 
     board: Leaderboard
 

@@ -118,6 +118,16 @@ def select_model(
     executor : a ``concurrent.futures.Executor`` or a Dask client; by default, local threads.
     covariates, channels, stays, exits, prior, max_iter, tol, random_state, progress : as for
         ``fit_mhmm``.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> stays, swings = [[0.9, 0.1], [0.1, 0.9]], [[0.1, 0.9], [0.9, 0.1]]
+    >>> truth = cm.MMM([[0.5, 0.5]] * 2, [stays, swings], cluster_weights=[0.7, 0.3])
+    >>> sessions = truth.sample([10] * 300, random_state=0)
+    >>> choice = cm.select_model(sessions)
+    >>> choice.has_groups, choice.best.model.n_clusters
+    (True, 2)
     """
     criterion = criterion_named(criterion)
     rng = np.random.default_rng(random_state)
@@ -190,6 +200,14 @@ def select_mhmm(
 
     Models of one population are fitted as ``rivals``. The options are those of ``select_model``,
     and ``back`` is that of ``fit_mhmm``.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists([list("aaabbb")] * 60 + [list("ababab")] * 40)
+    >>> choice = cm.select_mhmm(sessions, n_clusters=[1, 2], n_states=[1, 2])
+    >>> len(choice.table), choice.best.model.n_states
+    (5, (2, 2))
     """
     counts = sorted(set(whole_numbers("n_clusters", n_clusters)))
     sizes = sorted(set(whole_numbers("n_states", n_states)))
@@ -222,6 +240,16 @@ def select_mmm(
     """Fit mixtures of ``n_clusters`` Markov chains and choose.
 
     The options are those of ``select_mhmm``.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> stays, swings = [[0.9, 0.1], [0.1, 0.9]], [[0.1, 0.9], [0.9, 0.1]]
+    >>> truth = cm.MMM([[0.5, 0.5]] * 2, [stays, swings], cluster_weights=[0.7, 0.3])
+    >>> sessions = truth.sample([10] * 300, random_state=0)
+    >>> choice = cm.select_mmm(sessions, n_clusters=[1, 2, 3])
+    >>> choice.best.model.n_clusters
+    2
     """
     structures = [(1,) * k for k in sorted(set(whole_numbers("n_clusters", n_clusters)))]
     return _search_grid(False, **locals())

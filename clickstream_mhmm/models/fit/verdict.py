@@ -36,7 +36,20 @@ def _clusters(numbers: Iterable[int]) -> str:
 
 
 class Selection(Choice, Summarised):
-    """Every candidate's fit, judged by one ``criterion``; ``Choice`` has the numbers."""
+    """Every candidate's fit, judged by one ``criterion``; ``Choice`` has the numbers.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> stays, swings = [[0.9, 0.1], [0.1, 0.9]], [[0.1, 0.9], [0.9, 0.1]]
+    >>> truth = cm.MMM([[0.5, 0.5]] * 2, [stays, swings], cluster_weights=[0.7, 0.3])
+    >>> sessions = truth.sample([10] * 300, random_state=0)
+    >>> choice = cm.select_mmm(sessions, n_clusters=[1, 2, 3])
+    >>> choice.verdict
+    'BIC chooses 2 clusters, each a Markov chain. ...'
+    >>> choice.by("CAIC").best.model.n_clusters, choice.fits[3].df
+    (2, 11)
+    """
 
     @property
     def verdict(self) -> str:

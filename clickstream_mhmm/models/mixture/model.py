@@ -409,6 +409,21 @@ class MHMM(Mixture):
 
     Give ``cluster_weights`` (equal by default), or ``coefficients`` with the ``covariates`` that
     name their rows: ``{"device": ["PC", "mobile"], "age": None}``, or a table of covariates.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> model = cm.MHMM(
+    ...     initial=[[1, 0], [1]],  # a cluster of two states, and a cluster of one
+    ...     transition=[[[0.5, 0.5], [0, 1]], [[1]]],
+    ...     emission=[[[0.9, 0.1], [0.1, 0.9]], [[0.5, 0.5]]],
+    ...     symbols=["Home", "Book"],
+    ... )
+    >>> session = cm.Sequences.from_lists([["Home", "Book", "Book"]])
+    >>> model.predict_proba(session).round(2).to_numpy().tolist()
+    [[0.76, 0.24]]
+    >>> model.viterbi(session).path[0].tolist()
+    [0, 1, 1]
     """
 
     hidden = True
@@ -420,6 +435,17 @@ class MMM(Mixture):
     The ``options`` are those that ``MHMM`` takes by name: ``back``, ``channels``,
     ``channel_symbols``, ``exits``, ``stays``, ``stay_unit``, ``interactions``, ``level_shares`` and
     ``names``.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> stays, swings = [[0.9, 0.1], [0.1, 0.9]], [[0.1, 0.9], [0.9, 0.1]]
+    >>> model = cm.MMM([[0.5, 0.5]] * 2, [stays, swings], symbols=["News", "Sport"])
+    >>> session = cm.Sequences.from_lists([["News", "Sport"]])
+    >>> model.predict_proba(session).round(2).to_numpy().tolist()
+    [[0.1, 0.9]]
+    >>> model.predict_next(session).round(2).to_dict("records")
+    [{'News': 0.82, 'Sport': 0.18}]
     """
 
     hidden = False
@@ -450,7 +476,15 @@ class MMM(Mixture):
 
 
 def load_model(path: str | Path) -> Mixture:
-    """Read a model that ``save`` wrote."""
+    """Read a model that ``save`` wrote.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> cm.MMM([[1, 0]], [[[0.2, 0.8], [0.5, 0.5]]], symbols=["Home", "Book"]).save("model.json")
+    >>> cm.load_model("model.json").transition[0].tolist()
+    [[0.2, 0.8], [0.5, 0.5]]
+    """
     return read_model(path, {"MHMM": MHMM, "MMM": MMM})
 
 

@@ -145,7 +145,19 @@ def bootstrap(
     executor: Any = None,
     progress: bool = True,
 ) -> Bootstrap:
-    """Resample whole sessions or visitors, refit, and match clusters and states to the fit's."""
+    """Resample whole sessions or visitors, refit, and match clusters and states to the fit's.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> sessions = cm.Sequences.from_lists([list("aaabbb")] * 60 + [list("ababab")] * 40)
+    >>> result = cm.bootstrap(cm.fit_mmm(sessions, 2), 20)
+    >>> result.stability.round(1).tolist()
+    [1.0, 1.0]
+    >>> largest = result.table.loc["weight"].iloc[0]
+    >>> bool(largest.lower < 0.6 < largest.upper)
+    True
+    """
     check_level(level)
     sizes = list(map(len, in_lanes(np.arange(check_whole("n_resamples", n_resamples, 2)))))
     tasks = list(zip(sizes, np.random.default_rng(random_state).spawn(len(sizes)), strict=True))

@@ -65,6 +65,15 @@ def outcome_by_profile(
     adjust : covariates to hold at their means, by a linear regression within the clusters.
         ``"n_sessions"`` is the visitor's number of sessions, unless a covariate has that name.
     conditional : treat the model as known, which is quick but makes the intervals too narrow.
+
+    Examples
+    --------
+    >>> import clickstream_mhmm as cm
+    >>> rows = [list("aaabbb")] * 60 + [list("ababab")] * 40
+    >>> sessions = cm.Sequences.from_lists(rows, covariates={"grade": [7, 9] * 30 + [4, 6] * 20})
+    >>> result = cm.outcome_by_profile(cm.fit_mmm(sessions, 2), "grade")
+    >>> result.table["estimate"].round(1).tolist(), bool(result.p_value < 0.001)
+    ([8.0, 5.0], True)
     """
     sessions = fit.sessions[fit.sessions.weights > 0]
     if str(outcome) in fit.model.design.levels:
