@@ -74,22 +74,30 @@ def _by_segment(paths: pl.DataFrame, views: pl.DataFrame) -> pl.DataFrame:
 
     Only the areas are given that have a fair share of the views, and that an output may name.
     """
-    paths = _next_segment(paths).with_columns(code=pl.lit(""))
-    inside = _next_segment(paths.filter(col.name.str.contains(_LANGUAGE)).with_columns(code="name"))
-    # /tv/ is no language, as what lies under it is found nowhere else.
-    names = pl.concat([paths, inside]).unique(["name", "code"])["name"]
-    is_translated = col.name.is_in(names.filter(names.is_duplicated()).implode())
-    translated = is_translated.cast(int) * 2 - 1
-    most = 0.5 if inside["code"].n_unique() > 1 else WHOLE_SITE
-    is_language = (translated * col.n).filter(col.name != HOME).sum().over("code") > 0
-    skipped = inside.filter(is_language | (col.n.sum() > most * int(paths["n"].sum())))
-    paths = _with_sizes(pl.concat([skipped, paths]).unique("path", keep="first"))
+    paths = _past_languages(_next_segment(paths))
     paths = paths.filter(col.size >= MIN_SHARE * len(views))
     pairs = paths["path", "name"]
     named = views["path"].replace_strict(*pairs, default=None, return_dtype=pl.Categorical)
     paths = paths.filter(col.name.is_in(list(nameable(named, views["visitor"]))))
     tail = col.rest.str.head(1).replace("/", "/*")
     return paths.with_columns(pattern=mapped(paths["head"], _literal, str) + tail)
+
+
+def _past_languages(paths: pl.DataFrame) -> pl.DataFrame:
+    """Paths a segment further on, where theirs is the code of a language.
+
+    It is one if most views lie under codes, or if most of what lies under it is found elsewhere
+    too. So /tv/ is none.
+    """
+    paths = paths.with_columns(code=pl.lit(""))
+    inside = _next_segment(paths.filter(col.name.str.contains(_LANGUAGE)).with_columns(code="name"))
+    names = pl.concat([paths, inside]).unique(["name", "code"])["name"]
+    is_translated = col.name.is_in(names.filter(names.is_duplicated()).implode())
+    votes = pl.when(is_translated).then("n").otherwise(-col.n.cast(int))
+    is_language = votes.filter(col.name != HOME).sum().over("code") > 0
+    most = 0.5 if inside["code"].n_unique() > 1 else WHOLE_SITE
+    skipped = inside.filter(is_language | (col.n.sum() > most * int(paths["n"].sum())))
+    return _with_sizes(pl.concat([skipped, paths]).unique("path", keep="first"))
 
 
 def _next_segment(paths: pl.DataFrame) -> pl.DataFrame:

@@ -8,7 +8,7 @@ import iptocc
 import polars as pl
 
 from ..support.bundled import bundled_toml
-from .series import mapped
+from .series import per_distinct
 
 UNKNOWN = "Unknown"
 _MOBILE = "Mobi|Android|iPhone|iPad|iPod|Windows Phone|BlackBerry|Opera Mini|Symbian"
@@ -42,8 +42,12 @@ def describe_visitors(views: pl.DataFrame) -> pl.DataFrame:
     """The ``device`` (PC, or mobile with tablets), ``browser`` and ``system`` of each agent, and
     the ``region`` and ``country`` that each address is registered in today.
     """
-    kind = pl.Struct(dict.fromkeys(["device", "browser", "system"], pl.String))
-    agents = mapped(views["user_agent"], _describe, kind).struct.unnest()
-    country = mapped(views["client"], iptocc.country_code, str)
+    schema = dict.fromkeys(["device", "browser", "system"], pl.String)
+    agents = per_distinct(
+        views["user_agent"], lambda texts: pl.DataFrame(map(_describe, texts), schema, orient="row")
+    )
+    country = per_distinct(
+        views["client"], lambda texts: pl.Series(iptocc.country_code(list(texts)), dtype=pl.String)
+    )
     region = country.replace_strict(regions(), default=UNKNOWN)
     return agents.with_columns(region=region, country=country).fill_null(UNKNOWN)

@@ -79,7 +79,8 @@ def line_blocks(path: Path, advance: Advance) -> Iterator[pl.Series]:
         # Rotation can leave any number of NULs before a good line.
         unfinished = "".join(lines[n_whole:]).lstrip("\0")[: 2 * MAX_LINE_BYTES]
         yield lines[:n_whole]
-    yield split_lines(unfinished)
+    if unfinished:
+        yield pl.Series([unfinished])
 
 
 def split_lines(text: str) -> pl.Series:

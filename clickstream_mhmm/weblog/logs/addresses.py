@@ -20,6 +20,8 @@ _EXAMPLES = re.compile(r"192\.0\.2\.|198\.51\.100\.|203\.0\.113\.|2001:db8:")
 def bare_address(clients: pl.Series) -> pl.Series:
     """Addresses, or lists of them, without ports, brackets and IPv4-in-IPv6 prefixes."""
     odd = clients.str.contains(":", literal=True).arg_true()
+    if odd.is_empty():
+        return clients
     return clients.clone().scatter(odd, clients[odd].str.replace_all(_DECORATED, "$1$2$3"))
 
 

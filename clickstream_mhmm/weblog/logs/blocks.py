@@ -126,9 +126,7 @@ def _parts(
 
 def _numbered(text: pl.Series, first: int) -> pl.DataFrame:
     """Trimmed lines, each with its ``line`` number. Each W3C directive starts a ``section``."""
-    # Trimming copies every line.
-    if text.str.contains(f"^[{_PADDING}]").any() or text.str.contains(f"[{_PADDING}]$").any():
-        text = text.str.strip_chars(_PADDING)
+    text = text.str.strip_chars(_PADDING)
     lines = text.to_frame("text").with_row_index("line", first)
     return lines.with_columns(section=text.str.contains(DIRECTIVE).cum_sum())
 
@@ -162,7 +160,11 @@ def _recognise(text: pl.Series, formats: Iterable) -> LogFormat | None:
     for sample in (text.gather_every(len(text) // 100 + 1), text):
         # A time in front of a line would pass for a virtual host, so a wrapping is tried first.
         wrapped = map(_Wrapped, formats) if (_unwrapped(sample) != sample).any() else ()
-        counts = {one: one.n_fitting(sample) for one in (*wrapped, *formats)}
+        counts = {}
+        for one in (*wrapped, *formats):
+            counts[one] = one.n_fitting(sample)
+            if 2 * counts[one] > len(sample):
+                break
         if any(counts.values()):
             return max(counts, key=counts.__getitem__)
     return None

@@ -38,13 +38,14 @@ class W3C:
         wanted = {role: names[0] for role, names in request_columns(self.fields).items()}
         wanted |= {role: name.lower() for role, name in reading.own.items()}
         values = {
-            role: col.text.list.get(self.fields.index(name))
+            role: col.text.list.get(self.fields.index(name), null_on_oob=True)
             for role, name in wanted.items()
             if name in self.fields
         }
-        has_quotes = lines["text"].str.contains('[ \t]"').any()
+        has_quotes = lines["text"].str.contains('"', literal=True).any()
         rows = lines.with_columns(text=_values(lines["text"], has_quotes))
-        rows = rows.filter(col.text.list.len() == len(self.fields)).with_columns(**values)
+        rows = rows.with_columns(width=col.text.list.len(), **values).drop("text")
+        rows = rows.filter(width=len(self.fields))
         if self.name == "cloudfront":
             texts = rows.select("^(user_agent|cookie|forwarded_for)$")
             rows = rows.with_columns(per_value(one, _unquoted_twice, "%") for one in texts)
@@ -52,15 +53,16 @@ class W3C:
             agent = col("^user_agent$")
             spaced = agent.str.replace_all("+", " ", literal=True)
             # Inside quotes, a "+" is not a space.
+            kept = pl.when(agent.str.starts_with('"')).then(agent).otherwise(spaced)
             rows = rows.with_columns(
-                pl.when(agent.str.starts_with('"')).then(agent).otherwise(spaced),
+                kept if has_quotes else spaced,
                 col("^(cookie|forwarded_for)$").str.replace_all(r"([;,])\+", "$1 "),
             )
         if has_quotes:
             bare = col(values.keys()).str.strip_prefix('"').str.strip_suffix('"')
             rows = rows.with_columns(bare.str.replace_all('""', '"'))
         stamps = rows["date"] + " " + rows["time"]
-        return rows.drop("text").with_columns(time=read_times(stamps, "%Y-%m-%d %H:%M:%S%.f"))
+        return rows.with_columns(time=read_times(stamps, "%Y-%m-%d %H:%M:%S%.f"))
 
 
 def _values(text: pl.Series, has_quotes: bool) -> pl.Series | pl.Expr:
