@@ -59,7 +59,7 @@ class Starts:
         return len(self.numbers)
 
     def __getitem__(self, rows: Any) -> Starts:
-        return Starts(*(part[rows].copy() for part in vars(self).values()))
+        return Starts(self.vectors[rows].copy(), self.numbers[rows].copy(), self.origins[rows])
 
     @property
     def objective(self) -> Array:

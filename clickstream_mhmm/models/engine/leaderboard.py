@@ -71,8 +71,8 @@ class Leaderboard:
     def point(self) -> Array:
         return self.leaders.points[0]
 
-    def counts(self, batch: BatchEM, rank: int = 0) -> list[Cluster]:
-        return batch.counts_in(self.leaders.vectors[rank])
+    def counts(self, batch: BatchEM) -> list[Cluster]:
+        return batch.counts_in(self.leaders.vectors[0])
 
     def table(self, accelerate: bool, scale: float) -> pd.DataFrame:
         """One row per start, best first."""

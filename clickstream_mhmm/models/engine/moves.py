@@ -176,6 +176,6 @@ class Mover:
         while len(clusters) > len(structure):
             self._merge_clusters(clusters)
         # Similar sizes are paired, but not always: the fit may have given a size to the wrong one.
-        sizes = self.rng.normal([own.n_states for own in clusters], 0.4)
+        sizes = [own.n_states for own in clusters] + self.rng.normal(0, 0.4, len(clusters))
         order = np.argsort(sizes)[np.argsort(np.argsort(structure, kind="stable"))]
         return [self._resized(clusters[k], s) for k, s in zip(order, structure, strict=True)], name

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -52,7 +52,7 @@ class Packing:
     def split(self, vector: NDArray[Any]) -> list[Cluster]:
         """Views of each cluster's part of a flat vector."""
         clusters = []
-        for start, end, s in zip(self.blocks, self.blocks[1:], self.structure, strict=False):
+        for (start, end), s in zip(pairwise(self.blocks.tolist()), self.structure, strict=True):
             table = vector[start:end].reshape(-1, s)
             clusters.append(Cluster(table[0], table[1 : 1 + s], table[1 + s :].T))
         return clusters

@@ -165,11 +165,12 @@ class Search:
     def _offspring(self, pool: Leaderboard, weightings: NDArray[np.int64]) -> Starts:
         """One new start for each of ``weightings``, from one or two of its own fits in the pool."""
         rng = self.mover.rng
+        counts = list(map(self.batch.counts_in, pool.leaders.vectors))
         sources = []
         for weighting in weightings:
             ranks = np.flatnonzero(pool.leaders.weightings == weighting)
             parents = np.sort(rng.choice(ranks, 2))[: rng.integers(1, 3)]
-            sources.append([c for rank in parents for c in pool.counts(self.batch, rank)])
+            sources.append([c for rank in parents for c in counts[rank]])
         return self.moved_starts(sources, len(sources), weightings)
 
     def _distances(self, starts: Starts) -> Array:
