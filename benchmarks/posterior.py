@@ -6,16 +6,14 @@ The sessions are the full-size stand-in's, and the model has states (3, 2, 4) an
 All samplers have the same priors, and the rivals run one chain from the fit. Compiling is not
 counted. Ours is charged with its warm-up throughout; a rival's rate is given with and without.
 
-numpyro, numpyro-dense   NUTS on the marginalised model in JAX, with a diagonal or a dense metric
-nutpie                   a library's NUTS on the engine's gradient, of which it can use one lane
-gibbs                    forward filtering and backward sampling. It leaves the coefficients at the
-                         fit, which flatters it
+numpyro   NUTS with its default settings, on the marginalised model in JAX
+nutpie    NUTS with a low-rank metric on the engine's gradient, of which it can use one lane
+gibbs     forward filtering and backward sampling, with the coefficients held at the fit
 """
 
 import os
 import sys
 import time
-from functools import partial
 
 import numba
 import numpy as np
@@ -45,7 +43,7 @@ def one_chain(*arrays):
     return np.hstack([np.reshape(array, (len(array), -1)) for array in arrays]).T[:, None]
 
 
-def numpyro_nuts(fit, dense):
+def numpyro_nuts(fit):
     os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"  # threads cost CPU time here
     import jax
     import jax.numpy as jnp
@@ -95,7 +93,7 @@ def numpyro_nuts(fit, dense):
         by_cluster = jnp.vstack([alpha, *ended[::-1]]) @ to_cluster
         numpyro.factor("y", weights @ jnp.log((by_cluster[cases[0]] * shares[cases[1]]).sum(1)))
 
-    kernel = infer.NUTS(marginalised, dense_mass=dense)
+    kernel = infer.NUTS(marginalised)
     given = infer.util.unconstrain_fn(marginalised, (), {}, start)
     state = kernel.init(jax.random.key(0), N_WARM_UP, given, (), {})
     step = jax.jit(lambda state: kernel.sample(state, (), {}))
@@ -206,12 +204,7 @@ def gibbs(fit):
     return one_chain(draws[N_WARM_UP:]), times[N_WARM_UP] - times[0], times[-1] - times[N_WARM_UP]
 
 
-RIVALS = {
-    "numpyro": partial(numpyro_nuts, dense=False),
-    "numpyro-dense": partial(numpyro_nuts, dense=True),
-    "nutpie": nutpie_nuts,
-    "gibbs": gibbs,
-}
+RIVALS = {"numpyro": numpyro_nuts, "nutpie": nutpie_nuts, "gibbs": gibbs}
 
 if __name__ == "__main__":
     site = load_site(scale=1.0, seed=2023)
@@ -227,7 +220,7 @@ if __name__ == "__main__":
             "per second": least / (warm_up + sampling),
             "after warm-up": least / sampling,
         }
-        print(name, rows[name], file=sys.stderr)
+        print(f"{name}: {least:.0f} in {warm_up + sampling:.0f} s", file=sys.stderr)
     table = pd.DataFrame(rows).T
     table["ours is faster by"] = table.loc["ours", "per second"] / table["per second"]
     print(table.to_string(float_format="{:.2f}".format))
