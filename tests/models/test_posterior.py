@@ -14,6 +14,7 @@ import clickstream_mhmm as cm
 from clickstream_mhmm.models.uncertainty.bootstrapping import parameter_values
 from clickstream_mhmm.models.uncertainty.posterior import evidence
 from clickstream_mhmm.models.uncertainty.posterior.density import Density
+from clickstream_mhmm.models.uncertainty.posterior.hamiltonian import Chains
 from clickstream_mhmm.models.uncertainty.posterior.labels import Labels
 from clickstream_mhmm.support.parallel import progress_bar
 
@@ -306,6 +307,15 @@ def test_the_summary_says_when_chains_find_different_explanations():
     assert "The chains disagree" in repr(cm.sample_posterior(fit, n_draws=200).summary())
 
 
+def test_a_chain_in_a_poor_mode_is_recalled_and_one_in_a_rival_mode_is_not():
+    x = np.random.default_rng(0).normal(size=(8, 50))
+    depths = np.array([0, 0, 0, 0, 0, 0, 5, 60])
+    heights = -(x**2).sum(axis=1) / 2 - depths
+    chains = Chains(x, x, None)
+    chains.recall_strays(lambda _: (heights, None))
+    np.testing.assert_array_equal(chains.x, x[[*range(7), heights.argmax()]])
+
+
 def test_the_summary_leaves_a_good_sample_alone_and_a_seed_repeats_it():
     fit = cm.fit_mmm(cm.Sequences.from_lists([["a", "b"]] * 30 + [["a", "a"]] * 10), 1)
     posterior = cm.sample_posterior(fit)
@@ -346,3 +356,8 @@ def test_refusals_name_their_cause(weights, n_pages, options, message):
     fit = cm.fit_mmm(cm.Sequences.from_lists([range(n_pages), [0]], weights=weights), 1)
     with pytest.raises(ValueError, match=message):
         cm.sample_posterior(fit, **options)
+
+
+def test_a_model_is_not_a_fit():
+    with pytest.raises(TypeError, match="Expected a fit"):
+        cm.sample_posterior(START)

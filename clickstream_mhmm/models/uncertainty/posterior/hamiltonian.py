@@ -18,6 +18,7 @@ Target: TypeAlias = Callable[[Array], Height]
 
 _ACCEPTANCE = 0.8
 _MOST_STEPS = 128
+_STRAY = 6  # deviations of the log-density, which is more than chance puts between chains
 _MEMORY = 250  # iterations from which the scale can be learned
 
 
@@ -69,6 +70,15 @@ class Chains:
             draws.append(self.x)
             bar.update()
         return np.array(draws)
+
+    def recall_strays(self, target: Target) -> None:
+        """Move to the highest chain any that has fallen into a mode of no account.
+
+        Within one mode the log-density has a deviation of about √(d / 2).
+        """
+        value = target(self.x)[0]
+        is_stray = value < value.max() - _STRAY * np.sqrt(self.x.shape[1] / 2)
+        self.x = np.where(is_stray[:, None], self.x[value.argmax()], self.x)
 
     def learn_scale(self, n: int) -> None:
         """From the last iterations: the covariance Σ for which Σ Cov(gradients) Σ = Cov(draws).

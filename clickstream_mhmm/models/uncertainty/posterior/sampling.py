@@ -192,6 +192,8 @@ def sample_posterior(
     >>> print(f"{posterior.draws['transition', 0, 'a', 'b'].mean():.1f}")
     0.7
     """
+    if not isinstance(fit, Estimate):
+        raise TypeError(f"Expected a fit, such as fit_mhmm(...) or choice.best; got {type(fit)}.")
     check_level(level)
     check_whole("n_draws", n_draws, 20)
     if (fit.sessions.weights % 1).any():
@@ -221,7 +223,9 @@ def sample_posterior(
 
     windows = [max(10, n_draws // part) for part in (64, 64, 32, 16, 8, 4, 32)]
     with progress_bar("Sampling", sum(windows) + n_draws, progress, "draws") as bar:
-        for n in windows[:-1]:
+        for window, n in enumerate(windows[:-1]):
+            if window == len(windows) - 2:  # all have settled, and the longest window is to come
+                chains.recall_strays(density)
             chains.run(density, n, bar, tune=True)
             chains.learn_scale(n * 3 // 4)
         chains.run(density, windows[-1], bar, tune=True)
