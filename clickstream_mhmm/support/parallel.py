@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from numba.core import config
 
@@ -72,15 +72,17 @@ def in_parallel(
     return results
 
 
+def notice_stream() -> TextIO:
+    """stderr or, as Jupyter paints that red, the kernel's stdout, unless a program captures it."""
+    return sys.stdout if type(sys.stdout).__module__.startswith("ipykernel") else sys.stderr
+
+
 def progress_bar(label: str, total: int | None, show: bool, unit: str) -> Any:
     """A bar that appears after two seconds, in a terminal or in Jupyter but not in a log file."""
     from tqdm import tqdm
 
-    # Only the kernel's own stream counts: output that a program captures must hold no bar.
-    in_jupyter = type(sys.stdout).__module__.startswith("ipykernel")
-    hidden = not (show and (in_jupyter or sys.stderr.isatty())) or hasattr(_thread, "cancelled")
-    # Jupyter paints stderr pink, even once it is wiped.
-    file = sys.stdout if in_jupyter else sys.stderr
+    file = notice_stream()
+    hidden = not (show and (file is sys.stdout or file.isatty())) or hasattr(_thread, "cancelled")
     return tqdm(
         None, label, total, unit=f" {unit}", delay=2, leave=False, disable=hidden, file=file
     )

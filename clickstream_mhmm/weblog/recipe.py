@@ -8,15 +8,16 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields, replace
-from functools import cache, wraps
+from functools import wraps
 from inspect import Parameter, Signature, signature
 from numbers import Real
 from pathlib import Path
 from textwrap import wrap
 from typing import Any, NamedTuple, TypeVar, cast
-from zoneinfo import available_timezones
 
+import polars as pl
 import tomlkit
 from tomlkit import comment
 
@@ -243,7 +244,6 @@ class Recipe:
 
 ENTRIES = {entry.name: entry for entry in fields(Recipe) if entry.metadata}
 _SAVED = [name for name in ENTRIES if name != "identifiers"]
-_zones = cache(available_timezones)
 _SINGLE = ("order", "page", "event_id", "sequence", "weight")
 # For each entry of few values, a regular expression for them.
 _CHOICES = {
@@ -260,7 +260,9 @@ def _is_valid(entry: Field, value: Any) -> bool:
     if entry.name in ("timeout", "max_duration"):
         return isinstance(value, Real) and float(value) >= 0
     if entry.name == "timezone":
-        return value in _zones()
+        with suppress(pl.exceptions.PolarsError, TypeError):
+            return bool(pl.Series(dtype=pl.Datetime).dt.convert_time_zone(value).is_empty())
+        return False
     if entry.name in _SINGLE:
         return len(value) == 1
     is_plain = entry.type in (str, str | None, bool, bool | None)

@@ -62,10 +62,16 @@ def area_rules(areas: Any) -> AreaRules | str | None:
         return getattr(areas, "rules", areas)
     if not areas:
         raise ValueError(f"The rules have no areas. {_EXAMPLE}")
-    rules = {}
+    rules: AreaRules = {}
     for area, value in areas.items():
+        if isinstance(value, str) and _is_pattern(area) and not _is_pattern(value):
+            area, value = value, area  # a mapping from paths to areas
         patterns = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(pattern, str) for pattern in patterns):
             raise ValueError(f"The area {area!r} is not given a list of patterns. {_EXAMPLE}")
-        rules[area] = list(map(str.strip, patterns))
+        rules.setdefault(area, []).extend(map(str.strip, patterns))
     return rules
+
+
+def _is_pattern(text: object) -> bool:
+    return str(text).startswith(("/", "*"))

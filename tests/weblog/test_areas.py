@@ -42,6 +42,7 @@ def test_the_first_rule_that_matches_wins(write):
     rules = write('[areas]\nSale = "/shop/sale*"\nShop = ["/Shop/*", "*.php"]\n', "areas.toml")
     paths = ["/shop/sale/1", "/shop/2", "/x/y.php", "/shopping"]
     assert mapped(paths, rules) == ["Sale", "Shop", "Shop", "Other"]
+    assert mapped(paths, {"/shop/*": "Shop"}) == ["Shop", "Shop", "Other", "Other"]
     assert mapped(paths, {"Shop": "/shop/*", "None": "/[z-a]"}) == [
         "Shop",
         "Shop",

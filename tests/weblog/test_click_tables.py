@@ -163,6 +163,7 @@ def test_usual_names_match_whole(csv):
     ("rows", "expected"),
     [
         ('"","V1","V2","V3" / "1","a","b",NA / "2","b","b","a"', "ab bba"),
+        ('"V1" "V2" "V3" / "1" "a" "b" NA / "2" "b" "b" "a"', "ab bba"),
         ("0,1,2 / 1,2, / 2,2,1", "12 221"),
         (",0,1,2 / 0,a,b, / 1,b,b,a", "ab bba"),
         ("id,a15,a16,a17 / 1,a,*,% / 2,%,%,% / 3,b,b,a", "a? bba"),
@@ -235,7 +236,6 @@ def test_the_command_asks_in_its_own_words(rows, options, answer, expected, csv,
         ("session,position,time,page / 1,2,01/02/2024,a / 1,1,02/02/2024,b", "ambiguous"),
         ("session,page / 1.74229E+12,a / 1.74229E+12,b", "'session' is missing, rounded"),
         ("user,visit,page / 1.1E+18,1,a / 1.2E+18,1,b / 1.2E+18,1,c", "'user' is missing, rounded"),
-        ('"V1" "V2" "V3" / "1" "a" "b" NA / "2" "b" "b" "a"', "write no row names"),
         ("session,page / 1,a,x / 2,b,y", "more values than the header's"),
         ('[{"session": 1, "page": "a"}]', "one object per line"),
         ('{"session": 1, "page": ["a", "b"]}', "holds lists"),
@@ -477,8 +477,9 @@ def test_names_in_a_table_that_looks_saved_become_numbers(csv):
     assert load_sessions(path, identifiers=True).table["visitor"][1] == "al"
 
 
-def test_lines_of_one_small_width_may_be_clicks_and_are_asked_about(csv):
-    path = csv("a,b,a / b,a,a / a,a,b")
+def test_lines_of_one_small_width_are_sessions_unless_they_may_start_with_ids(csv):
+    assert words(read_events(csv("a,b,a / b,a,a / a,a,b"))) == "aba baa aab"
+    path = csv("a,b,a / a,a,b / b,a,a")
     with pytest.raises(ValueError, match="header=False"):
         read_events(path)
-    assert words(read_events(path, header=False)) == "aba baa aab"
+    assert words(read_events(path, header=False)) == "aba aab baa"

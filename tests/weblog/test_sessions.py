@@ -108,6 +108,7 @@ def test_attributes_of_a_session():
     table = views([0, 20, 50, 99], "abac", ["8.8.8.8"] * 3 + ["pc.example"])
     table["user_agent"] = [IPHONE] * 3 + [None]
     found = sessionize(table, timezone="Pacific/Honolulu").covariates
+    assert sessionize(table, timezone="-10:00").covariates["weekday"].equals(found["weekday"])
     assert found.loc[0].to_dict() == {
         "visitor": 0,
         "start": table["time"][0],

@@ -62,7 +62,9 @@ class Choice:
 
     @computed_once
     def _all(self) -> Fits:
-        return Fits(self.fits | self.rival_fits) if self.rival_fits else self.fits
+        if not self.rival_fits:
+            return self.fits
+        return Fits(self.fits | self.rival_fits, progress=self.fits.progress)
 
     @computed_once
     def _judge(self) -> Finalists:

@@ -160,7 +160,10 @@ def _agreed(
     kind = MHMM if family.hidden else MMM
     for model in given:
         if not isinstance(model, kind):
-            raise TypeError(f"Expected {kind.__name__} models, such as fit.model; got {model!r}.")
+            raise TypeError(
+                f"Expected {kind.__name__} models; got {model!r}. Give fit.model, to fit_mmm if it "
+                "is an MMM and to fit_mhmm if it is an MHMM."
+            )
         structure = structure or model.structure
         same_terms = {*map(frozenset, design.terms)} == {*map(frozenset, model.design.terms)}
         if same_terms or (covariates is None and not design.levels):

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 from statistics import median_high
 
@@ -94,7 +95,7 @@ def is_headless(file: Path, separator: str | None) -> bool:
     has_times = re.search(r"\d:\d\d|\d{9}", " ".join(words))
     if not are_symbols or has_times or 2 * sum(word in below for word in first) < len(first):
         return False
-    if 2 <= len(first) <= 4 and all(len(row) == len(first) for row in others):
+    if _may_be_clicks([first, *others]):
         raise Refusal(
             f"{file} has no header, and its lines could be single clicks or whole sessions. Add a "
             "header such as session,page; or give ",
@@ -102,6 +103,22 @@ def is_headless(file: Path, separator: str | None) -> bool:
             " for one sequence per line.",
         )
     return True
+
+
+def _may_be_clicks(rows: list[list[str]]) -> bool:
+    """Whether rows of one width may be an id and a page, with or without more about the click."""
+    ids = [row[0] for row in rows]
+    are_grouped = len(rows) > len(list(groupby(ids))) == len(set(ids))
+    are_apart = set(ids).isdisjoint(word for row in rows for word in row[1:])
+    widths = (2, 3, 4) if are_grouped or are_apart else (2,)
+    return len(set(ids)) > 1 and any({width} == set(map(len, rows)) for width in widths)
+
+
+def has_row_names(rows: list[list[str]]) -> bool:
+    """Whether the header has no place for a first column of names, as from R's write.table."""
+    header, *body = filter(None, rows)
+    is_short = set(map(len, body)) == {len(header) + 1} and any(row[-1] for row in body)
+    return is_short and len({row[0] for row in body}) == len(body)
 
 
 def start_with_names(rows: list[list[str]]) -> bool:

@@ -16,7 +16,15 @@ from ..files import first_text, read_text, split_lines
 from ..recipe import Recipe
 from .columns import named_columns
 from .json_lines import json_table
-from .layout import REMARK, SAMPLE_LINES, first_rows, is_headless, sniff, start_with_names
+from .layout import (
+    REMARK,
+    SAMPLE_LINES,
+    first_rows,
+    has_row_names,
+    is_headless,
+    sniff,
+    start_with_names,
+)
 from .table import ARROW, Table, frame_table
 
 PARQUET = "Parquet"
@@ -88,6 +96,7 @@ def read_table(
     if kind == JSON:
         return json_table(split_lines(text).str.strip_chars(), path, expected)
     separator, start, rows = sniff(text, path, separator, expected)
+    names = ["", *rows[0]] if text[0] == '"' and has_row_names(rows) else rows[0]
     data = (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).encode()
     del text  # as large as the file
     frame = _trimmed(_cells(data, path, separator, start, max(map(len, rows))), data)
@@ -99,7 +108,7 @@ def read_table(
     table.notes += notes
     # Where semicolons part the fields, commas mostly mark the decimals.
     table.points = ".," if separator == ";" else ""
-    _name_columns(table, rows[0])
+    _name_columns(table, names)
     return table
 
 
@@ -163,7 +172,7 @@ def _name_columns(table: Table, names: list[str]) -> None:
         table.require(
             extra.is_null(),
             f"there are more values than the header's {len(names)}",
-            "Put quotes around values that hold the separator. From R, write no row names.",
+            "Put quotes around values that hold the separator.",
         )
     for name, n in Counter(filter(None, names)).items():
         if n > 1:

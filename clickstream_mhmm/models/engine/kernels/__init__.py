@@ -1,6 +1,5 @@
 """Compiled recursions on plain arrays."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ from numba import njit
 from numba.core import event
 
 from ....support.compiling import kernel as kernel
+from ....support.parallel import notice_stream
 
 # Helpers allocate nothing and are never called from Python, which halves their compile time.
 _HELPER: dict[str, Any] = {
@@ -30,7 +30,7 @@ class _CompileNotice(event.Listener):
             self.said = True
             print(
                 "Compiling the model kernels for this processor: under a minute.",
-                file=sys.stderr,
+                file=notice_stream(),
                 flush=True,
             )
 
