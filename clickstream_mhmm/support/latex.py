@@ -15,6 +15,7 @@ Lines = list[str]
 _PAGE_LINES = 40  # in small type
 _CELL_WIDTH = 44  # in characters
 _NARROW_LABEL = 16
+_WIDE_LABEL = 26  # for each of several
 _COLUMN_GAP = 3
 # The widths of cells and of the page that are tried in turn. Broken lines, and then smaller type,
 # are better than a table in parts; if it must be parted, it gets the first widths again.
@@ -96,7 +97,8 @@ def _parts(frame: pd.DataFrame) -> list[list[_Column]]:
     n_labels = flat.shape[1] - frame.shape[1] or 1  # without an index, the first column
     columns = [values for _, values in flat.items()]
     for width, page in _WIDTHS:
-        labels = [_Column(one, max(_NARROW_LABEL, width // n_labels)) for one in columns[:n_labels]]
+        label_width = max(_NARROW_LABEL, width if n_labels == 1 else min(width, _WIDE_LABEL))
+        labels = [_Column(one, label_width) for one in columns[:n_labels]]
         room = max(_LEAST_ROOM, page - sum(one.width for one in labels))
         parts: list[list[_Column]] = [[]]
         for column in (_Column(one, width) for one in columns[n_labels:]):

@@ -272,7 +272,7 @@ def test_a_size_that_was_asked_for_says_at_once_that_it_is_not_firm(saved):
 def test_the_report_shows_the_numbers_that_decided_and_fits_nothing(monkeypatch):
     analysis = analysed(TABLE)
     table = analysis.choice.finalists
-    monkeypatch.setattr(refitting.Refit, "run", lambda _: 1 / 0)
+    monkeypatch.setattr(refitting, "refit", lambda *_, **__: 1 / 0)
     text = text_of(analysis.report)
     shown = table[table["n_states"] == analysis.model.n_states].iloc[0]
     alike = table[table["n_clusters"] == 1].iloc[0]
