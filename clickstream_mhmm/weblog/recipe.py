@@ -228,7 +228,8 @@ class Recipe:
         for rule, names in self.removed.items():
             lines = table[rule] = tomlkit.array()
             for name in names:
-                lines.add_line(name, comment=f"{shares.get((rule, name), 0):.1%}")
+                share = shares.get((rule, name))
+                lines.add_line(name, comment=f"{share:.1%}" if share else "none removed")
             if names:
                 lines.add_line(indent="")
         return table
