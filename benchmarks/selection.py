@@ -3,10 +3,11 @@
     python benchmarks/selection.py analyze FILE [OPTION...]   the whole command, beside hmmlearn
     python benchmarks/selection.py million                    the same on simulated sessions
     python benchmarks/selection.py long                       and on 70 sessions of 2,500 clicks
-    python benchmarks/selection.py seeds FILE K [NAME=VALUE...]    how far four seeds differ
+    python benchmarks/selection.py seeds FILE SIZE [NAME=VALUE...]  how far four seeds differ
     python benchmarks/selection.py exhaustive [N]             against full grids, on N sites
     python benchmarks/selection.py held_out FILE [NAME=VALUE...]   chosen on 4/5, scored on 1/5
 
+SIZE is a number of chains, or hidden states such as 4,4.
 OPTIONs are those of the command, and NAME=VALUE those of load_sessions. hmmlearn is timed on the
 same sessions, or on the file that the variable YARDSTICK names.
 """
@@ -17,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from ast import literal_eval
 from pathlib import Path
 
 import numpy as np
@@ -70,9 +72,11 @@ def long() -> None:
         analyze(str(file))
 
 
-def seeds(path: str, n_clusters: str, *options: str) -> None:
+def seeds(path: str, size: str, *options: str) -> None:
     sessions = _load(path, options)
-    fits = [cm.fit_mmm(sessions, int(n_clusters), random_state=seed) for seed in range(4)]
+    given = literal_eval(size)
+    fit = cm.fit_mmm if isinstance(given, int) else cm.fit_mhmm
+    fits = [fit(sessions, given, random_state=seed) for seed in range(4)]
     found = np.array([fit.log_likelihood for fit in fits])
     print(f"The best has {found.max():,.1f}; the seeds are {(found.max() - found).round(1)} behind")
 
