@@ -104,9 +104,8 @@ class Fit(MembershipTables, Summarised):
     def key(self) -> tuple[str, Structure | int]:
         """The family's name, with the hidden states in order or the number of chains."""
         model = self.model
-        return model.family.name, tuple(
-            sorted(model.structure)
-        ) if model.hidden else model.n_clusters
+        size = tuple(sorted(model.structure)) if model.hidden else model.n_clusters
+        return model.family.name, size
 
     def facts(self) -> dict[str, Any]:
         """The plain numbers from which every criterion can be computed again."""

@@ -32,9 +32,6 @@ class LabelledParameters(Parameters, Summarised):
     def cluster_name(self, cluster: int) -> str:
         return self.names.clusters[cluster] if self.names.clusters else f"Cluster {cluster}"
 
-    def state_name(self, cluster: int, state: int) -> str:
-        return str(self.states(cluster)[state])
-
     def renamed(
         self,
         clusters: Sequence[str] | None = None,

@@ -1,6 +1,6 @@
 """Label switching: which clusters and states can change places, and how to put them back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 from typing import Any, TypeAlias
@@ -38,22 +38,15 @@ class Labels:
 
         def by_cluster(order: Order) -> Order | None:
             if (np.take(batch.structure, order) == batch.structure).all():
-                return self._entries(order, states)
+                return batch.reordered(self.entries, order, states)
             return None
 
         def by_state(group: Order, order: Order) -> Order:
             orders = [order if k in group else own for k, own in enumerate(states)]
-            return self._entries(self.clusters, orders)
+            return batch.reordered(self.entries, self.clusters, orders)
 
         self.bans = [self._bans(x, len(states), by_cluster)]
         self.bans += [self._bans(x, len(states[g[0]]), partial(by_state, g)) for g in self.groups]
-
-    def _entries(self, clusters: Order, states: Sequence[Order]) -> Order:
-        """The order of a vector's entries, for an order of clusters and of each one's states."""
-        batch = self.batch
-        parts = batch.split(self.entries)
-        moved = [parts[k].keeping(own) for k, own in zip(clusters, states, strict=True)]
-        return batch.join(moved, batch.gamma(self.entries)[clusters]).astype(int)
 
     def _bans(self, x: Array, n: int, entries: Callable[[Order], Order | None]) -> Array:
         """(n, n) 0 where two labels can change places, and otherwise infinite."""
@@ -97,7 +90,7 @@ class Labels:
             for group, bans in zip(self.groups, self.bans[1:], strict=True):
                 costs = sum(abs(ours[k][:, None] - theirs[clusters[k]]).sum(axis=2) for k in group)
                 states += [matching(bans + costs)[1]] * len(group)
-            found.append(self._entries(clusters, states))
+            found.append(self.batch.reordered(self.entries, clusters, states))
         return np.array(found)
 
     def reordered(self, x: Array, orders: Order) -> Array:
